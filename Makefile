@@ -1,0 +1,53 @@
+PYTHON ?= python3
+BIN := .venv/bin
+UV ?= $(or $(shell command -v uv),.uv/bin/uv)
+INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraints requirements.lock --compile-bytecode
+
+.PHONY: install run demo test test-model lint bench wheel lock
+
+install: .venv/installed
+
+run: install
+	$(BIN)/leadhand serve $(ARGS)
+
+demo: install
+	$(BIN)/leadhand run "Summarise each of these files." $(addprefix --file ,$(wildcard examples/*.txt))
+
+test: .venv/installed-dev
+	$(BIN)/python scripts/get_chromium.py
+	$(BIN)/pytest $(ARGS)
+
+test-model: .venv/installed-dev
+	$(BIN)/python scripts/get_chromium.py
+	$(BIN)/pytest -m model $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/python -m benchmarks.bench $(ARGS)
+
+wheel: | $(UV)
+	$(UV) build --quiet --wheel --python $(PYTHON)
+
+lock: | $(UV)
+	$(UV) pip compile --quiet pyproject.toml --group dev --universal --python-version 3.11 \
+		--no-header --no-annotate --output-file requirements.lock $(ARGS)
+
+# pip's --target needs no venv module, which Debian's and Ubuntu's Python leave out.
+.uv/bin/uv:
+	$(PYTHON) -m pip install --quiet --target .uv uv || { $(PYTHON) -m venv .uv && .uv/bin/pip install --quiet uv; }
+
+$(BIN)/python: | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv
+
+.venv/installed: pyproject.toml requirements.lock frontend/htmx.json | $(BIN)/python $(UV)
+	$(INSTALL) --reinstall-package leadhand --editable .
+	@touch $@
+
+.venv/installed-dev: .venv/installed
+	$(INSTALL) --group dev
+	@touch $@

@@ -1,0 +1,282 @@
+"""What a conversation's log holds. This is the stored format: changing a name here needs a migration.
+
+Every prefix of a log is a valid state, so a crash between any two events leaves something to resume.
+"""
+
+import uuid
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+Json = dict[str, Any]
+Ending = Literal["completed", "failed", "cancelled", "timed_out"]
+Finish = Literal["stop", "length", "filtered", "malformed", "interrupted"]
+Match = Literal["any", "all"]
+Reminder = Literal["empty", "todos", "repeating", "turn_limit", "loop"]
+StopReason = Literal[
+    "answered",
+    "turn_limit",  # these four end a turn as completed, with a partial result
+    "output_limit",
+    "loop",
+    "no_final_answer",
+    "error",
+    "deadline",
+    "stopped_by_user",
+    "stopped_by_parent",
+    "interrupted",
+]
+
+OWNER = "owner"  # of every thread, while Leadhand has one user
+_NAMESPACE = uuid.UUID("6c656164-6861-4e64-8000-000000000001")
+
+
+def new_id() -> str:
+    return str(uuid.uuid4())
+
+
+def derived_id(*parts: object) -> str:
+    """The same id for the same parts, so that a repeated step finds what its first try made."""
+    return str(uuid.uuid5(_NAMESPACE, "/".join(map(str, parts))))
+
+
+class RunOptions(Struct, frozen=True):
+    subagent_enabled: bool = True
+    max_concurrent_subagents: Annotated[int, Meta(ge=1, le=1_000)] = 8
+    max_total_subagents: Annotated[int, Meta(ge=1, le=10_000)] = 100
+    max_subagent_depth: Annotated[int, Meta(ge=1, le=20)] = 2
+    max_total_tokens: Annotated[int, Meta(ge=1)] = 5_000_000
+    review_delegations: bool = False
+    model_name: str | None = None
+
+
+class RunRequest(Struct, frozen=True):
+    assistant_id: str = "lead_agent"
+    options: RunOptions = RunOptions()
+    multitask_strategy: str = "enqueue"
+    metadata: Json = {}
+
+
+class Usage(Struct, frozen=True, omit_defaults=True):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    cost: float | None = None  # US dollars; None where the model has no known price
+    estimated: bool = False  # the provider reported no counts
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.cost if other.cost is None else (self.cost or 0) + other.cost,
+            self.estimated or other.estimated,
+        )
+
+
+class Call(Struct, frozen=True, omit_defaults=True):
+    id: str  # ours: providers repeat or omit theirs
+    name: str
+    args: Json
+    provider_id: str = ""
+    problem: str = ""  # why it must not run
+    native: Json = {}
+
+
+class Reply(Struct, frozen=True, omit_defaults=True):
+    id: str
+    text: str = ""
+    reasoning: str = ""
+    calls: list[Call] = []
+    finish: Finish = "stop"
+    usage: Usage = Usage()
+    model: str = ""
+    native: Json = {}  # provider fields, sent back to the same model only; `true` stands for `reasoning`
+
+
+class Said(Struct, frozen=True):
+    """A message from before the conversation began here, supplied by an API client."""
+
+    role: Literal["user", "assistant"]
+    text: str
+
+
+class Todo(Struct, frozen=True):
+    subject: str
+    description: str
+    status: Literal["pending", "in_progress", "completed"]
+
+
+class Question(Struct, frozen=True, omit_defaults=True):
+    id: str
+    kind: Literal["question", "review", "budget"]
+    text: str
+    options: list[str] = []
+    brief: str = ""
+
+
+class Event(Struct, tag=True, kw_only=True, omit_defaults=True):
+    agent: str
+    seq: int = 0  # this and `at` are set by the log
+    at: float = 0
+    attempt: int = 0  # the turn attempt that wrote it; 0 when written from outside a turn
+
+
+class ThreadCreated(Event, kw_only=True):
+    owner: str
+    metadata: Json = {}
+
+
+class FilesUploaded(Event, kw_only=True):
+    paths: list[str]
+
+
+class AgentSpawned(Event, kw_only=True):
+    parent: str
+    role: str
+    description: str
+    call_id: str = ""
+
+
+class AgentClosed(Event):
+    pass
+
+
+class MailSent(Event, kw_only=True):
+    """An input for `agent`. Its outcome reaches the agent's parent as a notice, unless a call awaits it."""
+
+    id: str
+    text: str
+    sender: Literal["user", "agent"] = "user"
+    steer: bool = False  # read at the next step of a running turn; otherwise it gets a turn of its own
+    awaited_by: str = ""  # the parent's `task` call
+    files: list[str] = []
+    earlier: list[Said] = []
+    run: RunRequest | None = None
+
+
+class MailRead(Event, kw_only=True):
+    ids: list[str]
+
+
+class MailWithdrawn(Event, kw_only=True):
+    id: str
+
+
+class TurnStarted(Event):
+    pass
+
+
+class TurnPaused(Event):
+    """Nothing can go on until the user answers."""
+
+
+class TurnAbandoned(Event):
+    """The process that ran the turn is gone."""
+
+
+class TurnEnded(Event, kw_only=True):
+    status: Ending
+    reason: StopReason
+    result: str = ""
+    error: str = ""
+    unread: list[str] = []  # mail that ends with the turn, although it was never read
+
+
+class Replied(Event, kw_only=True):
+    reply: Reply
+
+
+class Reminded(Event, kw_only=True):
+    """Words from the runtime to the model, hidden from the user."""
+
+    about: Reminder
+    text: str
+
+
+class ToolStarted(Event, kw_only=True):
+    call_id: str
+
+
+class ToolFinished(Event, kw_only=True):
+    call_id: str
+    text: str
+    failed: bool = False
+    files: list[str] = []
+    reported: list[str] = []  # notices whose news this result carries, and which are therefore not delivered
+
+
+class WaitBegan(Event, kw_only=True):
+    call_id: str
+    mail_ids: list[str]
+    match: Match
+    until: float | None = None
+
+
+class Asked(Event, kw_only=True):
+    question: Question
+    call_id: str = ""
+
+
+class Answered(Event, kw_only=True):
+    answers: dict[str, Json]  # by question id
+    run_id: str
+
+
+class TodosWritten(Event, kw_only=True):
+    todos: list[Todo]
+
+
+class Summarised(Event, kw_only=True):
+    text: str  # the notes, and what was live at the time: the request, todos, tasks and files
+    notes: str
+    covers: int  # how many entries of the agent's history the text stands for
+    usage: Usage = Usage()
+
+
+class Revised(Event, kw_only=True):
+    """A role's own middleware rewrote messages, as a redactor does. The model sees these texts from now on."""
+
+    texts: dict[str, str]  # by message id
+
+
+StoredEvent = (
+    ThreadCreated
+    | FilesUploaded
+    | AgentSpawned
+    | AgentClosed
+    | MailSent
+    | MailRead
+    | MailWithdrawn
+    | TurnStarted
+    | TurnPaused
+    | TurnAbandoned
+    | TurnEnded
+    | Replied
+    | Reminded
+    | ToolStarted
+    | ToolFinished
+    | WaitBegan
+    | Asked
+    | Answered
+    | TodosWritten
+    | Summarised
+    | Revised
+)
+
+
+class Delta(Struct):
+    """More of a reply that is still being written. Live only: never stored."""
+
+    agent: str
+    reply_id: str
+    text: str = ""
+    reasoning: str = ""
+    notice: str = ""  # what the reply is waiting for, such as a retry or a download
+    progress: float | None = None
+
+
+Entry = Event | Delta

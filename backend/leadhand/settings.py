@@ -1,0 +1,107 @@
+"""Settings, from flags, then LEADHAND_* variables and .env, then leadhand.toml."""
+
+import difflib
+import io
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+import dotenv
+import platformdirs
+import pydantic
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from leadhand.errors import SetupError
+from leadhand.text import decode
+
+PREFIX = "LEADHAND_"
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+Names = Annotated[
+    list[str], BeforeValidator(lambda value: value.replace(",", " ").split() if isinstance(value, str) else value)
+]
+
+
+class MiddlewareSpec(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    use: str
+    options: dict[str, Any] = {}
+
+
+class Role(BaseModel):
+    """A kind of agent: a subagent type, and also an assistant."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    description: str = ""
+    prompt: str = ""
+    model: str | None = None
+    tools: Names = ["files", "planning", "task"]
+    middleware: list[
+        Annotated[MiddlewareSpec, BeforeValidator(lambda value: {"use": value} if isinstance(value, str) else value)]
+    ] = []
+    max_turns: int = Field(default=200, ge=1)
+    timeout_seconds: Seconds = 1800
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
+
+    host: str = "127.0.0.1"
+    port: int = Field(default=2026, ge=1, le=65535)
+    allowed_hosts: Names = []
+    api_key: str | None = Field(default=None, pattern=r"^[!-~]+$")
+    data_dir: Folder = platformdirs.user_data_path("leadhand")
+    models_dir: Folder = platformdirs.user_cache_path("leadhand") / "models"
+    model: str | None = None
+    context_tokens: int | None = Field(default=None, ge=1024)
+    model_retries: int = Field(default=5, ge=0)
+    first_token_timeout_seconds: Seconds = 300
+    idle_timeout_seconds: Seconds = 300
+    execution_threads: int = Field(default=2, ge=1, le=64)
+    max_upload_megabytes: int = Field(default=200, ge=1)
+    use_cdn: bool = True
+    roles: dict[Annotated[str, Field(pattern=r"^[\w-]+$")], Role] = {}
+
+
+def load_settings(config: Path | None = None, **flags: Any) -> Settings:
+    if Path(".env").is_file():
+        # Into the environment, because that is where provider libraries look for their keys.
+        dotenv.load_dotenv(stream=io.StringIO(_read(Path(".env")), newline=None))
+    file = config or Path("leadhand.toml")
+    try:
+        from_file = tomllib.loads(_read(file)) if config or file.exists() else {}
+    except tomllib.TOMLDecodeError as error:
+        raise SetupError(f"{file} is not valid TOML: {error}") from error
+    variables = {
+        name.removeprefix(PREFIX).lower(): v for name, v in os.environ.items() if name.startswith(PREFIX) and v
+    }
+    flags = {name: value for name, value in flags.items() if value is not None}
+
+    def origin(location: tuple[int | str, ...]) -> str:
+        name = str(location[0])
+        if name in flags:
+            return f"--{name.replace('_', '-')}"
+        return PREFIX + name.upper() if name in variables else f"{'.'.join(map(str, location))} in {file}"
+
+    try:
+        return Settings.model_validate(from_file | variables | flags)
+    except pydantic.ValidationError as error:
+        raise SetupError("\n".join(f"{origin(e['loc'])}: {_explain(e)}" for e in error.errors())) from error
+
+
+def _read(file: Path) -> str:
+    try:
+        return decode(file.read_bytes(), str(file))[0]
+    except OSError as error:
+        raise SetupError(f"Cannot read {file}: {error.strerror}.") from error
+
+
+def _explain(problem: Any) -> str:
+    if problem["type"] != "extra_forbidden":
+        return str(problem["msg"])
+    known = {1: Settings.model_fields, 3: Role.model_fields}.get(len(problem["loc"]), MiddlewareSpec.model_fields)
+    close = difflib.get_close_matches(problem["loc"][-1], known, n=1)
+    return "no such setting. " + (f"Did you mean {close[0]}?" if close else f"The settings are: {', '.join(known)}.")

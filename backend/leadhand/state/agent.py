@@ -1,0 +1,164 @@
+"""What is known of one agent: its mailbox, its history and where its turn stands."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from leadhand.events import (
+    Call,
+    Ending,
+    Json,
+    MailSent,
+    Match,
+    Question,
+    Reminded,
+    Reminder,
+    Reply,
+    RunRequest,
+    Summarised,
+    Todo,
+    ToolFinished,
+    TurnEnded,
+    Usage,
+)
+
+Status = Literal["queued", "running", "waiting"] | Ending
+
+
+@dataclass(eq=False, slots=True)
+class Tree:
+    """All the work that one request of the user sets off. It shares options and a budget."""
+
+    id: str
+    request: RunRequest
+    usage: Usage = field(default_factory=Usage)
+    spawned: int = 0
+    forgiven_tokens: int = 0  # spent before the user last allowed more
+
+    @property
+    def is_spent(self) -> bool:
+        return self.usage.total_tokens - self.forgiven_tokens >= self.request.options.max_total_tokens
+
+
+@dataclass(eq=False, slots=True)
+class Mail:
+    sent: MailSent
+    tree: Tree
+    about: TurnEnded | None = None  # set on a notice: the child's outcome that it carries
+    wakes: bool = True
+    outcome: TurnEnded | None = None
+
+    @property
+    def id(self) -> str:
+        return self.sent.id
+
+
+@dataclass(eq=False, slots=True)
+class Step:
+    """One reply of the model, and what became of its calls."""
+
+    reply: Reply
+    open: dict[str, Call]
+    started: set[str] = field(default_factory=set)
+    results: dict[str, ToolFinished] = field(default_factory=dict)
+    children: list["Agent"] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Draft:
+    reply_id: str
+    text: str = ""
+    reasoning: str = ""
+    notice: str = ""
+    progress: float | None = None
+
+
+@dataclass(slots=True)
+class Wait:
+    mail: list[Mail]
+    match: Match = "all"
+    until: float | None = None
+
+
+HistoryEntry = Mail | Step | Reminded | TurnEnded
+
+
+@dataclass(eq=False, slots=True)
+class Agent:
+    id: str
+    role: str
+    tree: Tree
+    parent: "Agent | None" = None
+    description: str = ""
+    call_id: str = ""
+    depth: int = 0
+    created_at: float = 0
+    updated_at: float = 0
+    children: list["Agent"] = field(default_factory=list)
+    is_background: bool = True  # no `task` call waited for its brief
+    closed: bool = False
+
+    inbox: list[Mail] = field(default_factory=list)
+    latest_mail: Mail | None = None
+    history: list[HistoryEntry] = field(default_factory=list)
+    summary: Summarised | None = None
+    summarised_at: int = 0  # the history's length then; earlier token counts no longer hold
+    revisions: dict[str, str] = field(default_factory=dict)
+    todos: list[Todo] = field(default_factory=list)
+    files: dict[str, None] = field(default_factory=dict)  # an ordered set
+    usage: Usage = field(default_factory=Usage)
+    outcome: TurnEnded | None = None
+
+    # The present turn
+    phase: Literal["idle", "queued", "running", "paused"] = "idle"
+    attempt: int = 0
+    working_on: list[Mail] = field(default_factory=list)
+    turn_start: int = 0  # index into history
+    input_start: int = 0  # the same for the latest input, from which limits count
+    seconds_worked: float = 0  # leaves out time spent queued, paused or down
+    recoveries: int = 0
+    abandoned_at: float = 0
+    draft: Draft | None = None
+    waits: dict[str, Wait] = field(default_factory=dict)  # by call id
+    questions: dict[str, Question] = field(default_factory=dict)  # unanswered, by call id
+    answers: dict[str, Json] = field(default_factory=dict)  # by call id
+
+    @property
+    def status(self) -> Status:
+        if self.phase in ("queued", "running"):
+            return self.phase
+        if self.phase == "idle" and self.outcome:
+            return self.outcome.status
+        return "cancelled" if self.closed else "waiting"
+
+    @property
+    def is_active(self) -> bool:
+        return self.phase != "idle"
+
+    @property
+    def last_step(self) -> Step | None:
+        """The latest reply, if nothing has been said to the agent since."""
+        return self.history[-1] if self.history and isinstance(self.history[-1], Step) else None
+
+    @property
+    def open_calls(self) -> dict[str, Call]:
+        return step.open if (step := self.last_step) else {}
+
+    def steps(self, start: int = 0) -> list[Step]:
+        return [entry for entry in self.history[start:] if isinstance(entry, Step)]
+
+    def reminders(self) -> list[Reminder]:
+        """What the agent has been reminded of since its latest input."""
+        return [entry.about for entry in self.history[self.input_start :] if isinstance(entry, Reminded)]
+
+    def readable_mail(self) -> list[Mail]:
+        """Steering mail is read at any step. Other mail opens a turn, and holds back later mail of its kind."""
+        opener = None if self.working_on else next((mail for mail in self.inbox if mail.wakes), None)
+        return [mail for mail in self.inbox if mail is opener or mail.sent.steer]
+
+    def lineage(self) -> Iterator["Agent"]:
+        """This agent, then its parent, up to the lead."""
+        agent: Agent | None = self
+        while agent:
+            yield agent
+            agent = agent.parent

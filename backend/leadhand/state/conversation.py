@@ -1,0 +1,283 @@
+"""The fold of a whole log: a lead, its descendants, their mail and the runs."""
+
+from leadhand import events as ev
+from leadhand.errors import NotFound
+from leadhand.state.agent import Agent, Draft, Mail, Step, Tree, Wait
+from leadhand.state.reports import report
+from leadhand.state.runs import Runs
+
+TITLE_CHARACTERS = 80
+BUDGET = "budget"  # stands where a call id would, for the one question that no call asks
+
+
+class Conversation:
+    def __init__(self, thread_id: str) -> None:
+        self.id = thread_id
+        self.seq = 0
+        self.owner = ""
+        self.title = ""
+        self.metadata: ev.Json = {}
+        self.updated_at = 0.0
+        self.lead = Agent(thread_id, "lead_agent", Tree(thread_id, ev.RunRequest()))
+        self.agents = {thread_id: self.lead}
+        self.mail: dict[str, Mail] = {}
+        self.runs = Runs()
+        self.usage = ev.Usage()
+        self.uploads: list[str] = []
+        self.unannounced_uploads: list[str] = []
+        self.working: set[Agent] = set()  # queued or running
+        self.askers: dict[Agent, None] = {}  # an ordered set
+        self.progressed_at = 0.0
+
+    @property
+    def tasks(self) -> list[Agent]:
+        return list(self.agents.values())[1:]
+
+    @property
+    def status(self) -> str:
+        """The thread's status in the SDK's terms."""
+        if self.lead in self.working:
+            return "busy"
+        if self.askers or self.lead.status == "cancelled":
+            return "interrupted"
+        return "error" if self.lead.status == "failed" else "idle"
+
+    def task(self, task_id: str) -> Agent:
+        if task_id == self.id or task_id not in self.agents:
+            raise NotFound(f"This conversation has no task {task_id}.")
+        return self.agents[task_id]
+
+    def questions(self) -> dict[str, tuple[ev.Question, Agent]]:
+        """Open questions by id. Agents that hit the same spent budget share one."""
+        return {question.id: (question, agent) for agent in self.askers for question in agent.questions.values()}
+
+    def is_blocked(self, agent: Agent) -> bool:
+        """Whether all that the agent is doing hangs on an answer from the user."""
+
+        def hangs(call_id: str) -> bool:
+            wait = agent.waits.get(call_id)
+            if wait is None or wait.until is not None:
+                return call_id in agent.questions
+            pending = [self.agents[mail.sent.agent] for mail in wait.mail if not mail.outcome]
+            is_over = len(pending) < len(wait.mail) if wait.match == "any" else not pending
+            return not is_over and all(child.phase == "paused" for child in pending)
+
+        if BUDGET in agent.questions:
+            return True
+        return bool(self.askers and agent.open_calls) and all(map(hangs, agent.open_calls))
+
+    def apply(self, entry: ev.Entry) -> None:
+        if isinstance(entry, ev.Delta):
+            _extend_draft(self.agents[entry.agent], entry)
+            return
+        if isinstance(entry, ev.AgentSpawned):
+            self._spawn(entry)
+        agent = self.agents[entry.agent]
+        if agent.phase == "running" and not isinstance(entry, ev.TurnAbandoned):
+            agent.seconds_worked += entry.at - agent.updated_at
+        self.seq = entry.seq
+        self.updated_at = agent.updated_at = entry.at
+        self._apply_to_history(agent, entry)
+        self._apply_to_turn(agent, entry)
+        for affected in agent.lineage():
+            self._index(affected)
+
+    def _apply_to_history(self, agent: Agent, event: ev.Event) -> None:
+        match event:
+            case ev.Replied(reply=reply):
+                agent.history.append(Step(reply, {call.id: call for call in reply.calls}))
+                agent.draft = None
+                self._charge(agent, reply.usage)
+                self.progressed_at = event.at
+            case ev.ToolStarted() if step := agent.last_step:
+                step.started.add(event.call_id)
+            case ev.ToolFinished() if step := agent.last_step:
+                self._finish_call(agent, step, event)
+            case ev.Reminded():
+                agent.history.append(event)
+            case ev.TodosWritten():
+                agent.todos = event.todos
+            case ev.Summarised():
+                agent.summary, agent.summarised_at = event, len(agent.history)
+                self._charge(agent, event.usage)
+            case ev.Revised():
+                agent.revisions |= event.texts
+            case ev.FilesUploaded():
+                self.uploads += event.paths
+                self.unannounced_uploads += event.paths
+            case ev.ThreadCreated():
+                self.owner, self.metadata, agent.created_at = event.owner, event.metadata, event.at
+
+    def _apply_to_turn(self, agent: Agent, event: ev.Event) -> None:
+        match event:
+            case ev.MailSent():
+                self._accept(agent, event)
+            case ev.MailRead():
+                self._read(agent, event)
+            case ev.MailWithdrawn():
+                self._withdraw(agent, event)
+            case ev.TurnStarted():
+                agent.phase, agent.attempt = "running", event.attempt
+            case ev.TurnAbandoned():
+                # Only crashes with no progress in between count towards giving up.
+                agent.recoveries = 1 if self.progressed_at > agent.abandoned_at else agent.recoveries + 1
+                agent.phase, agent.draft, agent.abandoned_at = "queued", None, event.at
+            case ev.TurnPaused():
+                agent.phase = "paused"
+                if agent is self.lead:
+                    self.runs.end_running(event)
+            case ev.TurnEnded():
+                self._end_turn(agent, event)
+            case ev.WaitBegan():
+                awaited = [self.mail[mail_id] for mail_id in event.mail_ids]
+                agent.waits[event.call_id] = Wait(awaited, event.match, event.until)
+            case ev.Asked():
+                agent.questions[event.call_id or BUDGET] = event.question
+            case ev.Answered():
+                self._answer(event)
+            case ev.AgentClosed():
+                agent.closed = True
+
+    def _spawn(self, event: ev.AgentSpawned) -> None:
+        parent = self.agents[event.parent]
+        child = Agent(event.agent, event.role, parent.tree, parent, event.description, event.call_id, parent.depth + 1)
+        child.created_at = event.at
+        self.agents[child.id] = child
+        parent.children.append(child)
+        parent.tree.spawned += 1
+        if event.call_id and (step := parent.last_step):
+            step.children.append(child)
+
+    def _accept(self, agent: Agent, event: ev.MailSent) -> None:
+        if event.run:
+            tree = Tree(event.id, event.run)
+            self.runs.add(event.id, event.run, event)
+            self.title = (
+                self.title or " ".join((event.text.strip() or " ".join(event.files)).split())[:TITLE_CHARACTERS]
+            )
+            self.unannounced_uploads = [path for path in self.unannounced_uploads if path not in event.files]
+        else:
+            tree = agent.parent.tree if agent.parent and event.sender == "agent" else agent.tree
+        mail = agent.latest_mail = Mail(event, tree)
+        if event.awaited_by and agent.parent:
+            agent.parent.waits[event.awaited_by] = Wait([mail])
+            agent.is_background = False
+        self._deliver(agent, mail)
+
+    def _deliver(self, agent: Agent, mail: Mail) -> None:
+        self.mail[mail.id] = mail
+        agent.inbox.append(mail)
+        if agent.phase == "idle":
+            self._queue_next_turn(agent)
+
+    def _queue_next_turn(self, agent: Agent) -> None:
+        opener = next((mail for mail in agent.inbox if mail.wakes), None)
+        agent.phase = "queued" if opener else "idle"
+        if opener:
+            agent.tree, agent.seconds_worked, agent.turn_start = opener.tree, 0, len(agent.history)
+            if agent is self.lead:
+                agent.role = opener.tree.request.assistant_id
+
+    def _take(self, agent: Agent, mail_ids: list[str]) -> list[Mail]:
+        taken = [self.mail[mail_id] for mail_id in mail_ids]
+        agent.inbox = [mail for mail in agent.inbox if mail not in taken]
+        return taken
+
+    def _read(self, agent: Agent, event: ev.MailRead) -> None:
+        read = self._take(agent, event.ids)
+        agent.history += read
+        agent.working_on += read
+        agent.input_start = len(agent.history)
+        if agent is self.lead:
+            started = [mail.id for mail in read if mail.id in self.runs]
+            if not started and not self.runs.running:  # a notice woke the lead
+                started = [read[0].id]
+                self.runs.add(read[0].id, agent.tree.request, event)
+            for run_id in started:
+                self.runs.start(run_id, event)
+
+    def _withdraw(self, agent: Agent, event: ev.MailWithdrawn) -> None:
+        (mail,) = self._take(agent, [event.id])
+        mail.outcome = ev.TurnEnded(agent=agent.id, at=event.at, status="cancelled", reason="stopped_by_user")
+        if mail.id in self.runs:
+            self.runs.end(self.runs[mail.id], mail.outcome)
+        if agent.phase == "queued" and not agent.working_on:
+            self._queue_next_turn(agent)
+
+    def _finish_call(self, agent: Agent, step: Step, event: ev.ToolFinished) -> None:
+        step.results[event.call_id] = event
+        for pending in (step.open, agent.waits, agent.questions, agent.answers):
+            pending.pop(event.call_id, None)
+        agent.files |= dict.fromkeys(event.files)
+        if event.reported:
+            agent.inbox = [mail for mail in agent.inbox if mail.id not in event.reported]
+
+    def _end_turn(self, agent: Agent, event: ev.TurnEnded) -> None:
+        unread = self._take(agent, event.unread)
+        settled = agent.working_on + unread
+        for mail in settled:
+            mail.outcome = event
+        # Unread mail joins the history too: a later turn may be asked to take it up.
+        agent.history += [*unread, event]
+        agent.outcome, agent.working_on, agent.draft, agent.recoveries = event, [], None, 0
+        agent.questions.clear()
+        if event.reason in ("stopped_by_user", "stopped_by_parent", "deadline"):
+            for mail in agent.inbox:
+                mail.wakes = mail.wakes and not mail.about
+        self._queue_next_turn(agent)
+        if agent.parent is None:
+            self.runs.end_running(event)
+            for run in (self.runs[mail.id] for mail in unread if mail.id in self.runs):
+                self.runs.end(run, event)
+            return
+        self._resume(agent.parent)
+        if not any(mail.sent.awaited_by for mail in settled):
+            self._notify(agent.parent, agent, event)
+
+    def _notify(self, parent: Agent, child: Agent, outcome: ev.TurnEnded) -> None:
+        """The notice is part of the outcome's own fold, so there is exactly one, whatever crashes."""
+        notice_id, text = ev.derived_id(child.id, outcome.seq), report(child, outcome)
+        sent = ev.MailSent(agent=parent.id, at=outcome.at, id=notice_id, text=text, sender="agent", steer=True)
+        wakes = outcome.status != "cancelled" and not parent.closed
+        self._deliver(parent, Mail(sent, child.tree, about=outcome, wakes=wakes))
+
+    def _answer(self, event: ev.Answered) -> None:
+        for agent in list(self.askers):
+            for call_id, question in list(agent.questions.items()):
+                if question.id in event.answers:
+                    del agent.questions[call_id]
+                    if call_id == BUDGET:
+                        agent.tree.forgiven_tokens = agent.tree.usage.total_tokens
+                    else:
+                        agent.answers[call_id] = event.answers[question.id]
+                    self._resume(agent)
+        self.runs.add(event.run_id, self.lead.tree.request, event)
+        self.runs.start(event.run_id, event)
+        if self.lead not in self.working:
+            self.runs.end(self.runs.running.pop(), event)
+
+    def _resume(self, agent: Agent) -> None:
+        for waiter in agent.lineage():
+            if waiter.phase == "paused" and not self.is_blocked(waiter):
+                waiter.phase = "queued"
+            self._index(waiter)
+
+    def _index(self, agent: Agent) -> None:
+        (self.working.add if agent.phase in ("queued", "running") else self.working.discard)(agent)
+        if agent.questions:
+            self.askers[agent] = None
+        else:
+            self.askers.pop(agent, None)
+
+    def _charge(self, agent: Agent, usage: ev.Usage) -> None:
+        agent.usage += usage
+        agent.tree.usage += usage
+        self.usage += usage
+
+
+def _extend_draft(agent: Agent, delta: ev.Delta) -> None:
+    if not agent.draft or agent.draft.reply_id != delta.reply_id:
+        agent.draft = Draft(delta.reply_id)
+    agent.draft.text += delta.text
+    agent.draft.reasoning += delta.reasoning
+    agent.draft.notice, agent.draft.progress = delta.notice, delta.progress

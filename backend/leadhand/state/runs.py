@@ -1,0 +1,52 @@
+"""Runs, as API clients see them: each spans the lead's work from an input or an answer to its end or pause."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from leadhand.events import Ending, Event, RunRequest, TurnEnded
+
+RunStatus = Literal["pending", "running", "success", "error", "timeout", "interrupted"]
+RUN_STATUS: dict[Ending, RunStatus] = {
+    "completed": "success",
+    "failed": "error",
+    "cancelled": "interrupted",
+    "timed_out": "timeout",
+}
+
+
+@dataclass(slots=True)
+class Run:
+    id: str
+    request: RunRequest
+    created_at: float
+    updated_at: float
+    status: RunStatus = "pending"
+    outcome: TurnEnded | None = None
+
+    @property
+    def is_over(self) -> bool:
+        return self.status not in ("pending", "running")
+
+
+class Runs(dict[str, Run]):
+    def __init__(self) -> None:
+        self.running: list[Run] = []
+
+    def add(self, run_id: str, request: RunRequest, event: Event) -> None:
+        self[run_id] = Run(run_id, request, event.at, event.at)
+
+    def start(self, run_id: str, event: Event) -> None:
+        run = self[run_id]
+        run.status, run.updated_at = "running", event.at
+        self.running.append(run)
+
+    def end(self, run: Run, event: Event) -> None:
+        """A pause counts as success, as it does on LangGraph's own server."""
+        run.outcome = event if isinstance(event, TurnEnded) else None
+        run.status = RUN_STATUS[run.outcome.status] if run.outcome else "success"
+        run.updated_at = event.at
+
+    def end_running(self, event: Event) -> None:
+        for run in self.running:
+            self.end(run, event)
+        self.running.clear()

@@ -1,0 +1,1 @@
+"""The durable log: its schema, its writer and its subscribers."""

@@ -1,0 +1,113 @@
+"""One open conversation's log. It belongs to one event loop, so code between two awaits is a transaction."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+
+import msgspec
+
+from leadhand.errors import StorageFailure
+from leadhand.events import Delta, Entry, Event
+from leadhand.state.conversation import Conversation
+from leadhand.store.database import Database, Listing
+from leadhand.store.feed import Feed
+
+DELTA_BATCH_SECONDS = 0.05
+_encode = msgspec.json.Encoder().encode
+
+
+class Log:
+    """`state` takes in an event at once. Subscribers see it, through `feed`, only when it is on disk."""
+
+    def __init__(self, thread_id: str, stored: Sequence[Event], database: Database) -> None:
+        self.state = Conversation(thread_id)
+        for event in stored:
+            self.state.apply(event)
+        self.feed = Feed(stored)
+        self.on_failure: Callable[[], None] = lambda: None
+        self._database = database
+        self._loop = asyncio.get_running_loop()
+        self._unsaved: list[bytes] = []
+        self._unpublished: deque[Entry] = deque()
+        self._saved_seq = self.state.seq
+        self._saving = False
+        self._flushes: deque[tuple[int, asyncio.Future[None]]] = deque()
+        self._listed = self._listing() if stored else None
+        self._deltas: dict[str, Delta] = {}
+        self._delta_timer: asyncio.TimerHandle | None = None
+
+    def append(self, event: Event) -> None:
+        if self.feed.failure:
+            raise self.feed.failure
+        self.release_delta(event.agent)
+        event.seq, event.at = self.state.seq + 1, round(time.time(), 3)
+        encoded = _encode(event)  # first, so that an event that cannot be stored changes nothing
+        self.state.apply(event)
+        self._unsaved.append(encoded)
+        self._unpublished.append(event)
+        if not self._saving:
+            self._saving = True
+            self._loop.call_soon(self._save)
+
+    async def flushed(self) -> None:
+        """Return when all that has been appended is on disk."""
+        if self._saved_seq < self.state.seq and not self.feed.failure:
+            self._flushes.append((self.state.seq, saved := self._loop.create_future()))
+            await saved
+        if self.feed.failure:
+            raise self.feed.failure
+
+    def pending_delta(self, agent_id: str, reply_id: str) -> Delta:
+        """The delta to add live text to. Deltas go out in batches, since each costs every subscriber some work."""
+        delta = self._deltas.get(agent_id)
+        if delta is None or delta.reply_id != reply_id:
+            self.release_delta(agent_id)
+            delta = self._deltas[agent_id] = Delta(agent_id, reply_id)
+            self._delta_timer = self._delta_timer or self._loop.call_later(DELTA_BATCH_SECONDS, self._release_deltas)
+        return delta
+
+    def release_delta(self, agent_id: str) -> None:
+        if delta := self._deltas.pop(agent_id, None):
+            self.state.apply(delta)
+            self._unpublished.append(delta)
+
+    def _release_deltas(self) -> None:
+        self._delta_timer = None
+        for agent_id in list(self._deltas):
+            self.release_delta(agent_id)
+        self._publish()
+
+    def _publish(self) -> None:
+        ready = []
+        while self._unpublished:
+            if isinstance(self._unpublished[0], Event) and self._unpublished[0].seq > self._saved_seq:
+                break
+            ready.append(self._unpublished.popleft())
+        self.feed.publish(ready)
+
+    def _listing(self) -> Listing:
+        state = self.state
+        return Listing(state.id, state.owner, state.title, bool(state.working), bool(state.askers), state.updated_at)
+
+    def _save(self) -> None:
+        listing, last_seq = self._listing(), self.state.seq
+        changed = not self._listed or listing._replace(updated_at=self._listed.updated_at) != self._listed
+        write = self._database.write(self.state.id, self._saved_seq + 1, self._unsaved, listing if changed else None)
+        self._unsaved, self._listed = [], listing
+        write.add_done_callback(lambda _: self._loop.call_soon_threadsafe(self._saved, last_seq, write.exception()))
+
+    def _saved(self, last_seq: int, failure: BaseException | None) -> None:
+        if isinstance(failure, StorageFailure):
+            # `state` is now ahead of the disk for good. The conversation has to be opened afresh.
+            self.feed.fail(failure)
+            self.on_failure()
+        else:
+            self._saved_seq = last_seq
+            self._publish()
+            self._saving = bool(self._unsaved)
+            if self._saving:
+                self._save()
+        while self._flushes and (failure or self._flushes[0][0] <= last_seq):
+            if not (saved := self._flushes.popleft()[1]).done():
+                saved.set_result(None)

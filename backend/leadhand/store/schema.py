@@ -1,0 +1,28 @@
+"""The tables. `commits` is the truth; `threads` indexes it, in the same transaction."""
+
+from sqlalchemy import Boolean, Column, Double, Index, Integer, MetaData, String, Table, Text
+
+metadata = MetaData()
+
+threads = Table(
+    "threads",
+    metadata,
+    Column("id", String(36), primary_key=True),
+    Column("owner", Text, nullable=False),
+    Column("title", Text, nullable=False),
+    Column("working", Boolean, nullable=False),
+    Column("asking", Boolean, nullable=False),
+    Column("updated_at", Double, nullable=False),
+    Index("threads_by_owner", "owner", "updated_at"),
+    Index("threads_by_working", "working"),
+)
+
+# A row is a JSON list of the events saved together. sqlite3 gives up the GIL for each row that it writes,
+# and under load waits milliseconds to get it back, so a row per event would be the bottleneck.
+commits = Table(
+    "commits",
+    metadata,
+    Column("thread_id", String(36), primary_key=True),
+    Column("first_seq", Integer, primary_key=True, autoincrement=False),
+    Column("events", Text, nullable=False),
+)

@@ -1,0 +1,37 @@
+"""Small things about text that every layer needs."""
+
+import chardet
+
+from leadhand.errors import InvalidInput
+
+
+def decode(data: bytes, name: str, errors: str = "replace") -> tuple[str, str]:
+    """The text of a file, and its encoding."""
+    encoding = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data) + 1)["encoding"]
+    if encoding is None:
+        raise InvalidInput(f"{name} is a binary file, not text. Only text can be read: it needs a text or CSV export.")
+    return data.decode(encoding, errors), encoding
+
+
+def well_formed(text: str) -> str:
+    """JSON can carry half of a surrogate pair, which no database or provider accepts."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def clip(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def estimate_tokens(text: str) -> int:
+    """Four ASCII characters make a token; a Chinese or other non-ASCII character makes about one."""
+    plain = len(text) if text.isascii() else len(text.encode("ascii", "ignore"))
+    return plain // 4 + len(text) - plain
+
+
+def head_within(text: str, tokens: int) -> str:
+    """As much of the text's start as fits, ending at a line's end where one is near."""
+    head = text[: tokens * 4]
+    while (size := estimate_tokens(head)) > tokens:
+        head = head[: len(head) * tokens // size - 1]
+    line_end = head.rfind("\n") + 1
+    return head[:line_end] if len(head) < len(text) and line_end > len(head) * 0.8 else head

@@ -1,0 +1,1 @@
+"""Chat models. Whatever the provider, requests are checked in `request` and replies normalised in `reply`."""

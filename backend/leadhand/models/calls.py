@@ -1,0 +1,75 @@
+"""Tool calls as they stream in, and the checks that decide whether one may run."""
+
+import contextlib
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from leadhand.events import Call, Json
+from leadhand.text import clip, well_formed
+
+CUT_OFF = (
+    "Not run: your reply was cut off before this call's arguments were complete. "
+    "Call it again with less in it; write a long file in several parts."
+)
+_decoder = json.JSONDecoder(strict=False)  # models put raw line breaks in strings
+
+
+@dataclass
+class RawCall:
+    provider_id: str = ""
+    name: str = ""
+    arguments: list[str] = field(default_factory=list)
+    native: Json = field(default_factory=dict)
+
+    def split(self) -> Iterator[tuple["RawCall", Json | None]]:
+        """Each JSON object in the arguments, or None if they are broken. Some servers run calls together."""
+        rest, objects = "".join(self.arguments).strip(), []
+        try:
+            while rest:
+                value, end = _decoder.raw_decode(rest)
+                objects.append(_clean(json.loads(value) if isinstance(value, str) else value))
+                rest = rest[end:].lstrip()
+        except (ValueError, RecursionError):
+            objects = [None]
+        if len(objects) > 1:
+            objects = [each for each in objects if each != {}]
+        for position, each in enumerate(objects or [{}]):
+            yield RawCall(name=self.name) if position else self, each if isinstance(each, dict) else None
+
+
+def check(call_id: str, raw: RawCall, args: Json | None, schemas: Mapping[str, Json], cut_off: bool) -> Call:
+    """A call fit to store and to replay. One that must not run says why in `problem`."""
+    name, problem = raw.name, ""
+    if name not in schemas:
+        problem = f"Not run: there is no tool {clip(name, 80)!r}. The tools are: {', '.join(schemas) or 'none'}."
+        name = name if re.fullmatch(r"[\w-]{1,64}", name, re.ASCII) else "unknown_tool"
+    elif cut_off:
+        problem = CUT_OFF
+    elif args is None:
+        sent = clip(well_formed("".join(raw.arguments)), 200)
+        problem = f"Not run: the arguments are not one valid JSON object: {sent}\nCall it again with valid JSON."
+    else:
+        properties = schemas[name].get("properties", {})
+        args = {key: _unquote(value, properties.get(key, {})) for key, value in args.items()}
+        if missing := [key for key in schemas[name].get("required", []) if key not in args]:
+            problem = f"Not run: {name} also needs {', '.join(missing)}. Call it again."
+    return Call(call_id, name, args or {}, raw.provider_id, problem, raw.native)
+
+
+def _unquote(value: Any, schema: Json) -> Any:
+    """Qwen and others send lists and objects as JSON inside a string."""
+    types = {option.get("type") for option in schema.get("anyOf", [schema]) if isinstance(option.get("type"), str)}
+    if isinstance(value, str) and types and "string" not in types:
+        with contextlib.suppress(ValueError, RecursionError):
+            return _clean(json.loads(value))
+    return value
+
+
+def _clean(value: Any) -> Any:
+    """The value as the log will give it back: no half surrogates, and NaN is an error."""
+    return msgspec.json.decode(well_formed(json.dumps(value, ensure_ascii=False, allow_nan=False)))

@@ -1,0 +1,107 @@
+"""Anthropic and Google, through their LangChain integrations."""
+
+import asyncio
+import contextlib
+import json
+from collections.abc import AsyncGenerator
+from typing import Any, cast
+
+import msgspec
+from langchain.chat_models import init_chat_model
+from langchain_core.exceptions import ContextOverflowError
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, convert_to_messages
+from langchain_core.messages.ai import add_ai_message_chunks
+
+from leadhand.events import Json, Usage
+from leadhand.models.failures import Overflow, ProviderError, refusal
+from leadhand.models.reply import ReplyBuilder
+from leadhand.models.request import Request
+
+# Their own retries and timers are off, since ChatModel has ours. Google counts attempts, not retries.
+OPTIONS: dict[str, Json] = {
+    "anthropic": {"max_retries": 0, "stream_chunk_timeout": None},
+    "google_genai": {"max_retries": 1},
+}
+FORBID_CALLS: dict[str, Any] = {"anthropic": {"type": "none"}, "google_genai": "none"}
+
+
+class Integration:
+    def __init__(self, provider: str, model: str) -> None:
+        self.provider, self.model = provider, model
+        self._loading: asyncio.Future[BaseChatModel] | None = None
+
+    async def prepare(self, reply: ReplyBuilder) -> None:
+        await self._chat_model()
+
+    async def close(self) -> None:
+        pass
+
+    async def stream(self, request: Request, reply: ReplyBuilder) -> None:
+        model: Any = await self._chat_model()
+        if request.tools:  # these providers refuse a history of calls to tools that the request does not define
+            model = model.bind_tools(
+                request.tools, tool_choice=None if request.may_call else FORBID_CALLS[self.provider]
+            )
+        chunks = []
+        try:
+            stream = cast(AsyncGenerator[AIMessageChunk, None], model.astream(list(map(_message, request.messages))))
+            async with contextlib.aclosing(stream):
+                async for chunk in stream:
+                    chunks.append(chunk)
+                    _absorb(chunk, reply)
+        except Exception as error:  # each SDK, and the HTTP library under it, has exceptions of its own
+            raise _translate(error) from error
+        if chunks:
+            _conclude(add_ai_message_chunks(*chunks), reply)
+
+    async def _chat_model(self) -> BaseChatModel:
+        def load() -> BaseChatModel:
+            return init_chat_model(self.model, model_provider=self.provider, **OPTIONS[self.provider])
+
+        self._loading = self._loading or asyncio.ensure_future(asyncio.to_thread(load))  # importing takes a second
+        return await asyncio.shield(self._loading)
+
+
+def _message(wire: Json) -> BaseMessage:
+    if wire["role"] != "assistant":
+        return convert_to_messages([wire])[0]
+    calls = [
+        {"id": call["id"], "name": call["function"]["name"], "args": json.loads(call["function"]["arguments"])}
+        for call in wire.get("tool_calls", [])
+    ]
+    ids = {call["id"] for call in calls}
+    blocks = [block for block in wire.get("blocks", []) if block.get("type") != "tool_use" or block["id"] in ids]
+    if "".join(block.get("text", "") for block in blocks) != wire["content"]:
+        blocks = []
+    return AIMessage(blocks or wire["content"], tool_calls=calls, additional_kwargs=wire.get("kwargs", {}))
+
+
+def _absorb(chunk: AIMessageChunk, reply: ReplyBuilder) -> None:
+    for block in [chunk.content] if isinstance(chunk.content, str) else chunk.content:
+        if text := block if isinstance(block, str) else block.get("text"):
+            reply.add_text(text)
+        elif isinstance(block, dict) and (thought := block.get("thinking")):
+            reply.add_reasoning(thought)
+    for piece in chunk.tool_call_chunks:  # raw text: `tool_calls` holds a lenient parse that closes cut-off JSON
+        reply.add_to_call(piece["index"], piece["id"] or "", piece["name"] or "", piece["args"] or "")
+    if finish := chunk.response_metadata.get("normalized_finish_reason"):
+        reply.finish = "malformed_function_call" if finish == "error" else finish
+
+
+def _conclude(whole: AIMessageChunk, reply: ReplyBuilder) -> None:
+    if usage := whole.usage_metadata:
+        cached = usage.get("input_token_details", {}).get("cache_read") or 0
+        reply.usage = Usage(usage["input_tokens"], usage["output_tokens"], cached)
+    blocks = [block for block in whole.content if isinstance(block, dict)]
+    reply.native = msgspec.to_builtins({"blocks": blocks, "kwargs": whole.additional_kwargs})
+
+
+def _translate(error: Exception) -> ProviderError:
+    if isinstance(error, ContextOverflowError):
+        return Overflow(str(error))
+    for cause in (error, error.__cause__):
+        status = getattr(cause, "status_code", None) or getattr(cause, "code", None)
+        if isinstance(status, int) and status >= 400:
+            return refusal(status, str(cause), getattr(getattr(cause, "response", None), "headers", {}))
+    return ProviderError(f"The call to the model failed: {error!r}", retryable=not isinstance(error, TypeError))

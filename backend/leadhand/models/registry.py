@@ -1,0 +1,103 @@
+"""Hands out chat models: one per event loop, because a connection pool cannot be shared between loops."""
+
+import asyncio
+import functools
+from collections import defaultdict
+
+from leadhand.errors import InvalidInput, SetupError
+from leadhand.events import Usage
+from leadhand.models.chat import ChatModel
+from leadhand.models.completions import Completions
+from leadhand.models.integrations import Integration
+from leadhand.models.local import LocalModel, LocalModelError
+from leadhand.models.on_device import OnDevice
+from leadhand.models.providers import PROVIDERS, default_model, parse_model
+from leadhand.settings import Settings
+
+LOCAL_TIMEOUT_SECONDS = 1800  # a CPU reads a long prompt for minutes, and other agents' streams stall meanwhile
+
+
+class Models:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._by_loop: defaultdict[asyncio.AbstractEventLoop, dict[str, ChatModel]] = defaultdict(dict)
+        self.local: dict[str, LocalModel] = {}
+        try:
+            self.default = settings.model or default_model()
+        except InvalidInput as error:
+            raise SetupError(str(error)) from error
+        self._register("The model setting", self.default)
+        for name, role in settings.roles.items():
+            if role.model:
+                self._register(f"roles.{name}.model", role.model)
+
+    def resolve(self, model: str) -> str:
+        """The full name of a model that a run asks for. A bare name belongs to the default provider."""
+        if model.partition(":")[0] not in (*PROVIDERS, "google", "local"):
+            model = f"{self.default.partition(':')[0]}:{model}"
+        if parse_model(model)[0] == "local" and model not in self.local:
+            raise InvalidInput(f"{model} is not in the settings, and a run cannot add a local model.")
+        return model
+
+    def get(self, model: str | None) -> ChatModel:
+        models, model = self._by_loop[asyncio.get_running_loop()], model or self.default
+        if model not in models:
+            models[model] = self._build(self.resolve(model))
+        return models[model]
+
+    async def close_on_this_loop(self) -> None:
+        for model in self._by_loop.pop(asyncio.get_running_loop(), {}).values():
+            await model.transport.close()
+
+    def close(self) -> None:
+        for local in self.local.values():
+            local.close()
+
+    def _register(self, setting: str, model: str) -> None:
+        try:
+            provider, name = parse_model(model)
+            if provider == "local" and model not in self.local:
+                self.local[model] = LocalModel(name, self._settings.models_dir, self._settings.context_tokens)
+        except (InvalidInput, LocalModelError) as error:
+            raise SetupError(f"{setting}: {error}") from error
+
+    def _build(self, model: str) -> ChatModel:
+        settings = self._settings
+
+        def timeout(setting: str) -> float:
+            is_default = setting not in settings.model_fields_set
+            return LOCAL_TIMEOUT_SECONDS if model in self.local and is_default else float(getattr(settings, setting))
+
+        make = functools.partial(
+            ChatModel,
+            model=model,
+            retries=settings.model_retries,
+            first_token_timeout=timeout("first_token_timeout_seconds"),
+            idle_timeout=timeout("idle_timeout_seconds"),
+        )
+        if local := self.local.get(model):
+            return make(transport=OnDevice(local), context_tokens=local.context_tokens, compact=local.compact)
+        prefix, name = parse_model(model)
+        provider = PROVIDERS[prefix]
+        wire = (
+            Completions(name, provider.base_url, provider.api_key) if provider.base_url else Integration(prefix, name)
+        )
+        return make(
+            transport=wire,
+            context_tokens=settings.context_tokens or provider.context_tokens,
+            price=functools.partial(_price, provider.priced_as, name),
+        )
+
+
+def _price(provider: str, model: str, usage: Usage) -> float | None:
+    if not provider:
+        return None
+    import genai_prices  # slow to import, and a local model never needs it
+
+    counts = genai_prices.Usage(
+        input_tokens=usage.input_tokens, output_tokens=usage.output_tokens, cache_read_tokens=usage.cached_tokens
+    )
+    try:
+        return float(genai_prices.calc_price(counts, model, provider_id=provider).total_price)
+    except (LookupError, ValueError):
+        return None

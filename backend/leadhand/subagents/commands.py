@@ -1,0 +1,82 @@
+"""The rules of spawning, sending, waiting and closing, for the manager and for tools already on the loop.
+
+Given the same ids, `spawn` and `send` do their work once. That is what lets a call be repeated after a crash.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Sequence
+
+from leadhand import events as ev
+from leadhand.errors import Conflict, InvalidInput
+from leadhand.state.agent import Agent, Mail
+from leadhand.state.reports import PARTIAL
+from leadhand.subagents.team import Team
+
+MAX_MESSAGE_CHARACTERS = 1_000_000
+STOPPED = "The user stopped it."
+LEAD_ROLES = ("lead_agent", "orchestrator")
+
+
+def check_spawn(team: Team, parent: Agent, role: str) -> None:
+    options = parent.tree.request.options
+    if role in LEAD_ROLES or role not in team.roles:
+        choices = ", ".join(name for name in team.roles if name not in LEAD_ROLES)
+        raise InvalidInput(f"There is no subagent type {role!r}. The types are: {choices}.")
+    if parent.tree.spawned >= options.max_total_subagents:
+        raise Conflict(f"Not started: this run has used all {options.max_total_subagents} of its max_total_subagents.")
+
+
+def spawn(team: Team, parent: Agent, role: str, description: str, call_id: str = "") -> Agent:
+    child_id = ev.derived_id(parent.id, call_id) if call_id else ev.new_id()
+    if child_id not in team.state.agents:
+        check_spawn(team, parent, role)
+        description = " ".join(description.split())[:200] or role
+        team.commit(
+            ev.AgentSpawned(agent=child_id, parent=parent.id, role=role, description=description, call_id=call_id)
+        )
+    return team.state.agents[child_id]
+
+
+def check_mail(team: Team, mail: ev.MailSent) -> None:
+    agent = team.state.agents[mail.agent]
+    if agent.closed:
+        raise Conflict(f"Agent {agent.id} is closed and takes no more messages.")
+    if agent.parent and agent.role not in team.roles:
+        raise Conflict(f"The role {agent.role} is no longer in the settings.")
+    if not mail.text.strip() and not mail.files:
+        raise InvalidInput("The message is empty.")
+    if len(mail.text) > MAX_MESSAGE_CHARACTERS:
+        raise InvalidInput(f"The message is over {MAX_MESSAGE_CHARACTERS:,} characters. Upload it as a file.")
+
+
+def send(team: Team, mail: ev.MailSent, interrupt: bool = False) -> Mail:
+    if mail.id not in team.state.mail:
+        check_mail(team, mail)
+        team.commit(mail)
+        if interrupt:
+            team.interrupt_model_call(team.state.agents[mail.agent])
+    return team.state.mail[mail.id]
+
+
+async def wait(team: Team, awaited: Sequence[Mail], match: ev.Match, seconds: float | None = None) -> None:
+    enough = any if match == "any" and awaited else all
+    agents = [team.state.agents[mail.sent.agent] for mail in awaited]
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await team.until(agents, lambda: enough(mail.outcome for mail in awaited))
+
+
+def retry(team: Team, agent: Agent) -> Mail:
+    outcome = agent.outcome
+    if agent.is_active or not outcome or outcome.reason == "answered":
+        raise Conflict(f"Task {agent.id} is {agent.status}. Only one that ended unfinished can be retried.")
+    cause = PARTIAL.get(outcome.reason) or outcome.error
+    text = f"Your work on this was cut short ({cause}). Take it up where it stopped, then give the whole result."
+    return send(team, ev.MailSent(agent=agent.id, id=ev.new_id(), text=text))
+
+
+def close(team: Team, agent: Agent) -> None:
+    team.stop(agent, "stopped_by_parent", "It was closed.")
+    if not agent.closed:
+        team.commit(ev.AgentClosed(agent=agent.id))

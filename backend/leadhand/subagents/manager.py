@@ -1,0 +1,155 @@
+"""The one way to direct agents. Tools, API routes and card buttons are all a few lines over it."""
+
+import asyncio
+import contextlib
+import weakref
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
+
+from leadhand import events as ev
+from leadhand.errors import Conflict, NotFound, StorageFailure
+from leadhand.settings import Role
+from leadhand.state.conversation import Conversation
+from leadhand.store.database import Database
+from leadhand.store.feed import Subscription
+from leadhand.store.log import Log
+from leadhand.subagents import commands
+from leadhand.subagents.executor import SubagentExecutor
+from leadhand.subagents.team import Team
+
+T = TypeVar("T")
+KEPT_OPEN = 16
+REOPEN_SECONDS = 3
+
+
+class OrchestrationManager:
+    """Call its methods from any event loop. Each returns once what it did is on disk."""
+
+    def __init__(self, database: Database, executor: SubagentExecutor, roles: Mapping[str, Role]) -> None:
+        self.roles = roles
+        self._database = database
+        self._executor = executor
+        # A conversation stays in memory while a turn or a subscriber uses it, or it was among the last opened.
+        self._teams: weakref.WeakValueDictionary[str, Team] = weakref.WeakValueDictionary()
+        self._recent: deque[Team] = deque(maxlen=KEPT_OPEN)
+        self._loading: dict[str, asyncio.Task[Team]] = {}
+
+    async def create_thread(
+        self, owner: str, thread_id: str | None = None, metadata: ev.Json | None = None, exist_ok: bool = False
+    ) -> str:
+        thread_id = thread_id or ev.new_id()
+
+        def create(team: Team) -> str:
+            if not team.state.seq:
+                team.commit(ev.ThreadCreated(agent=thread_id, owner=owner, metadata=metadata or {}))
+            elif not exist_ok:
+                raise Conflict(f"Thread {thread_id} already exists.")
+            return thread_id
+
+        return await self.transact(thread_id, create, must_exist=False)
+
+    async def spawn(self, thread_id: str, role: str, description: str = "") -> str:
+        """Add an idle subagent under the lead, and return its id."""
+        return await self.transact(thread_id, lambda team: commands.spawn(team, team.state.lead, role, description).id)
+
+    async def send(self, thread_id: str, agent_id: str, text: str, steer: bool = False, interrupt: bool = False) -> str:
+        """Put text in a subagent's mailbox, and return the mail's id to wait on."""
+
+        def post(team: Team) -> str:
+            mail = ev.MailSent(agent=team.state.task(agent_id).id, id=ev.new_id(), text=text, steer=steer or interrupt)
+            return commands.send(team, mail, interrupt).id
+
+        return await self.transact(thread_id, post)
+
+    async def wait(
+        self, thread_id: str, mail_ids: Sequence[str], match: ev.Match = "all", timeout_seconds: float | None = None
+    ) -> dict[str, ev.TurnEnded]:
+        """The outcomes of the given inputs, by mail id. Those still unfinished are left out."""
+
+        async def outcomes() -> dict[str, ev.TurnEnded]:
+            team = await self._open(thread_id)
+            if unknown := [mail_id for mail_id in mail_ids if mail_id not in team.state.mail]:
+                raise NotFound(f"This conversation has no input {unknown[0]}.")
+            awaited = [team.state.mail[mail_id] for mail_id in mail_ids]
+            await commands.wait(team, awaited, match, timeout_seconds)
+            finished = {mail.id: mail.outcome for mail in awaited if mail.outcome}
+            await team.log.flushed()
+            return finished
+
+        return await self._executor.run_on_loop(thread_id, outcomes())
+
+    async def cancel(self, thread_id: str, agent_id: str | None = None) -> None:
+        """Stop one subagent and its descendants or, by default, the whole conversation."""
+
+        def stop(team: Team) -> None:
+            team.stop(team.state.task(agent_id) if agent_id else team.state.lead, "stopped_by_user", commands.STOPPED)
+
+        await self.transact(thread_id, stop)
+
+    async def retry(self, thread_id: str, agent_id: str) -> str:
+        """Have a subagent that did not finish take up its work again. Returns the mail's id."""
+        return await self.transact(thread_id, lambda team: commands.retry(team, team.state.task(agent_id)).id)
+
+    async def close(self, thread_id: str, agent_id: str) -> None:
+        """Stop a subagent for good: it takes no more mail."""
+        await self.transact(thread_id, lambda team: commands.close(team, team.state.task(agent_id)))
+
+    async def subscribe(self, thread_id: str) -> Subscription:
+        """Follow a conversation from its first event on."""
+        return await self.transact(thread_id, lambda team: Subscription(thread_id, team.log.feed, keeps_open=team))
+
+    async def read(self, thread_id: str, view: Callable[[Conversation], T]) -> T:
+        return await self.transact(thread_id, lambda team: view(team.state))
+
+    async def transact(self, thread_id: str, action: Callable[[Team], T], must_exist: bool = True) -> T:
+        """Run `action` on the conversation's own loop, where nothing can come between its reads and its writes."""
+
+        async def run() -> T:
+            team = await self._open(thread_id)
+            if must_exist and not team.state.seq:
+                raise NotFound(f"There is no thread {thread_id}.")
+            result = action(team)
+            await team.log.flushed()
+            return result
+
+        return await self._executor.run_on_loop(thread_id, run())
+
+    def recover(self) -> None:
+        """Resume every conversation that had work in hand when the last process ended."""
+        for thread_id in self._database.working_threads():
+            self._open_soon(thread_id)
+
+    async def flush_this_loop(self) -> None:
+        for thread_id, team in self._teams.copy().items():
+            if self._executor.loop_of(thread_id) is asyncio.get_running_loop():
+                with contextlib.suppress(StorageFailure):
+                    await team.log.flushed()
+
+    def _open_soon(self, thread_id: str) -> None:
+        asyncio.run_coroutine_threadsafe(self._open(thread_id), self._executor.loop_of(thread_id))
+
+    async def _open(self, thread_id: str) -> Team:
+        if team := self._teams.get(thread_id):
+            return team
+        if thread_id not in self._loading:
+            self._loading[thread_id] = asyncio.create_task(self._load(thread_id))
+        return await asyncio.shield(self._loading[thread_id])
+
+    async def _load(self, thread_id: str) -> Team:
+        try:
+            stored = await asyncio.to_thread(self._database.read, thread_id)
+        finally:
+            del self._loading[thread_id]
+        team = Team(Log(thread_id, stored, self._database), self._executor, self.roles)
+
+        def start_over() -> None:
+            team.disband()
+            del self._teams[thread_id]
+            asyncio.get_running_loop().call_later(REOPEN_SECONDS, self._open_soon, thread_id)
+
+        team.log.on_failure = start_over
+        self._teams[thread_id] = team
+        self._recent.append(team)
+        team.recover()
+        return team

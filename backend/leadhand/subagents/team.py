@@ -1,0 +1,139 @@
+"""The agents of one open conversation, kept in step with its log. Use it only on the conversation's loop."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+
+from leadhand import events as ev
+from leadhand.settings import Role
+from leadhand.state.agent import Agent, Step
+from leadhand.state.reports import report, written_so_far
+from leadhand.store.log import Log
+from leadhand.subagents.executor import SubagentExecutor
+from leadhand.subagents.turn import Turn
+
+MAX_RECOVERIES = 5
+ENDINGS: dict[ev.StopReason, ev.Ending] = {"error": "failed", "deadline": "timed_out"}
+
+
+class Team:
+    def __init__(self, log: Log, executor: SubagentExecutor, roles: Mapping[str, Role]) -> None:
+        self.log = log
+        self.state = log.state
+        self._executor = executor
+        self.roles = roles
+        self._turns: dict[Agent, Turn] = {}
+        self._watchers: defaultdict[Agent, set[asyncio.Event]] = defaultdict(set)
+
+    def commit(self, event: ev.Event) -> None:
+        """Append an event, then start, pause or drop turns to match the new state."""
+        agents = list(self.state.askers) if isinstance(event, ev.Answered) else []
+        self.log.append(event)
+        for agent in agents or [self.state.agents[event.agent]]:
+            if isinstance(event, ev.TurnEnded | ev.MailWithdrawn | ev.Answered):
+                for watcher in self._watchers.get(agent, ()):
+                    watcher.set()
+            for affected in agent.lineage():
+                self._align(affected)
+
+    async def until(self, agents: Iterable[Agent], holds: Callable[[], object]) -> None:
+        """Sleep until `holds`, looking again whenever one of the agents ends a turn or gets an answer."""
+        changed, watched = asyncio.Event(), set(agents)
+        for agent in watched:
+            self._watchers[agent].add(changed)
+        try:
+            while not holds():
+                if self.log.feed.failure:
+                    raise self.log.feed.failure
+                await changed.wait()
+                changed.clear()
+        finally:
+            for agent in watched:
+                self._watchers[agent].discard(changed)
+
+    def interrupt_model_call(self, agent: Agent) -> None:
+        if (turn := self._turns.get(agent)) and turn.model_call and not turn.model_call.expired():
+            turn.model_call.reschedule(0)
+
+    def keep_draft(self, agent: Agent) -> None:
+        self.log.release_delta(agent.id)
+        if (draft := agent.draft) and draft.text and not agent.open_calls:
+            reply = ev.Reply(draft.reply_id, draft.text, draft.reasoning, finish="interrupted")
+            self.commit(ev.Replied(agent=agent.id, reply=reply))
+
+    def abort(self, agent: Agent, reason: ev.StopReason, error: str, drop_queue: bool = False) -> None:
+        """End a turn from outside, in one transaction, keeping all that it produced.
+
+        The lead's background tasks go on. Any other descendant has nobody left to report to, and stops.
+        """
+        if not agent.is_active:
+            return
+        awaited = {mail.sent.agent for wait in agent.waits.values() for mail in wait.mail if mail.sent.awaited_by}
+        for child in agent.children:
+            if agent.parent or child.id in awaited:
+                self.stop(child, "stopped_by_parent", "The agent that it worked for was stopped.")
+        self.keep_draft(agent)
+        if step := agent.last_step:
+            for call_id in list(step.open):
+                self.commit(self._last_word(agent, step, call_id))
+        unread = agent.inbox if drop_queue else [] if agent.working_on else agent.readable_mail()
+        ended = ev.TurnEnded(
+            agent=agent.id,
+            status=ENDINGS.get(reason, "cancelled"),
+            reason=reason,
+            error=error,
+            result=written_so_far(agent),
+            unread=[mail.id for mail in unread if not mail.about or (mail.wakes and not agent.working_on)],
+        )
+        self.commit(ended)
+
+    def stop(self, agent: Agent, reason: ev.StopReason, error: str) -> None:
+        """End everything that an agent and its descendants are doing or have queued."""
+        for child in agent.children:
+            self.stop(child, reason, error)
+        self.abort(agent, reason, error, drop_queue=True)
+
+    def recover(self) -> None:
+        """Take up the turns that an earlier process left unfinished."""
+        agents = list(self.state.agents.values())
+        for agent in agents:  # first, so that they get their slots back ahead of the queue
+            if agent.phase == "running":
+                self.commit(ev.TurnAbandoned(agent=agent.id))
+        for agent in reversed(agents):
+            if agent.recoveries > MAX_RECOVERIES:
+                self.abort(agent, "error", f"Leadhand stopped {agent.recoveries} times in a row during this step.")
+            elif agent.role not in self.roles:
+                self.abort(agent, "error", f"The role {agent.role} is no longer in the settings.", drop_queue=True)
+        for agent in agents:
+            self._align(agent)
+
+    def disband(self) -> None:
+        """Drop every turn without a word in the log, which can no longer be written."""
+        for turn in self._turns.values():
+            self._executor.withdraw(turn)
+        for watchers in self._watchers.values():
+            for watcher in watchers:
+                watcher.set()
+
+    def _align(self, agent: Agent) -> None:
+        turn = self._turns.get(agent)
+        if agent.phase == "running" and self.state.is_blocked(agent):
+            self.log.append(ev.TurnPaused(agent=agent.id, attempt=agent.attempt))
+        if turn and (agent.phase != turn.expected_phase or turn.tree is not agent.tree):
+            self._executor.withdraw(self._turns.pop(agent))
+        if agent.phase == "queued" and agent not in self._turns and agent.role in self.roles:
+            self._turns[agent] = Turn(self, agent, self.roles[agent.role])
+            self._executor.submit(self._turns[agent])
+
+    def _last_word(self, agent: Agent, step: Step, call_id: str) -> ev.ToolFinished:
+        """A result for a call whose turn is ending. A call without one would make providers refuse the history."""
+        wait = agent.waits.get(call_id)
+        if wait and wait.mail[0].sent.awaited_by and (outcome := wait.mail[0].outcome):
+            text, failed = report(self.state.agents[outcome.agent], outcome), outcome.status != "completed"
+        elif call_id in agent.questions:
+            text, failed = "The turn ended before the user answered. Nothing was done.", True
+        elif call_id in step.started:
+            text, failed = "The turn ended while this ran. Whether it took effect is unknown.", True
+        else:
+            text, failed = "The turn ended before this finished.", True
+        return ev.ToolFinished(agent=agent.id, call_id=call_id, text=text, failed=failed)

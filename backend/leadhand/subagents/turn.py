@@ -1,0 +1,87 @@
+"""One attempt at one agent's turn. All that the attempt writes goes through here, and stops when it is revoked."""
+
+import asyncio
+from typing import TYPE_CHECKING
+
+from leadhand import events as ev
+from leadhand.settings import Role
+from leadhand.state.agent import Agent
+
+if TYPE_CHECKING:
+    from leadhand.subagents.team import Team
+
+
+class Turn:
+    def __init__(self, team: "Team", agent: Agent, role: Role) -> None:
+        self.team, self.agent, self.role = team, agent, role
+        self.state = team.state
+        self.tree = agent.tree
+        self.options = agent.tree.request.options
+        self.attempt = agent.attempt + 1
+        self.lane = (team.state.id, agent.depth)
+        self.slot_limit = self.options.max_concurrent_subagents
+        self.seconds_left = max(0, role.timeout_seconds - agent.seconds_worked) if agent.parent else None
+        self.revoked = False
+        self.model_call: asyncio.Timeout | None = None  # expire it to interrupt the call
+
+    @property
+    def expected_phase(self) -> str:
+        return "running" if self.agent.attempt == self.attempt else "queued"
+
+    def begin(self) -> None:
+        self.record(ev.TurnStarted(agent=self.agent.id))
+
+    def check(self) -> None:
+        """Cancellation takes a few loop cycles to reach a tool, and nothing may happen in them."""
+        if self.revoked:
+            raise asyncio.CancelledError
+
+    def record(self, event: ev.Event) -> None:
+        self.check()
+        event.attempt = self.attempt
+        self.team.commit(event)
+
+    async def saved(self) -> None:
+        await self.team.log.flushed()
+        self.check()
+
+    def read_mail(self) -> bool:
+        mail = [] if self.agent.open_calls else self.agent.readable_mail()
+        if mail:
+            self.record(ev.MailRead(agent=self.agent.id, ids=[each.id for each in mail]))
+        return bool(mail)
+
+    def write(self, reply_id: str, text: str = "", reasoning: str = "") -> None:
+        if not self.revoked:
+            delta = self.team.log.pending_delta(self.agent.id, reply_id)
+            delta.text += text
+            delta.reasoning += reasoning
+            delta.notice = ""
+
+    def announce(self, reply_id: str, notice: str, progress: float | None = None) -> None:
+        if not self.revoked:
+            delta = self.team.log.pending_delta(self.agent.id, reply_id)
+            delta.notice, delta.progress = notice, progress
+
+    async def ask(self, question: ev.Question, call_id: str) -> ev.Json:
+        """The user's answer. If the agent has nothing else to do, this attempt ends here and a later one gets it."""
+        agent = self.agent
+        if call_id not in agent.answers and call_id not in agent.questions:
+            self.record(ev.Asked(agent=agent.id, question=question, call_id=call_id))
+        self.check()
+        await self.team.until([agent], lambda: call_id in agent.answers)
+        return agent.answers[call_id]
+
+    def finish(self, result: str, reason: ev.StopReason) -> None:
+        self.record(ev.TurnEnded(agent=self.agent.id, status="completed", reason=reason, result=result))
+
+    def remind(self, about: ev.Reminder, text: str) -> None:
+        self.record(ev.Reminded(agent=self.agent.id, about=about, text=text))
+
+    def fail(self, error: str) -> None:
+        if not self.revoked:
+            self.team.abort(self.agent, "error", error)
+
+    def expire(self) -> None:
+        if not self.revoked:
+            self.team.abort(self.agent, "deadline", f"It passed its deadline of {self.role.timeout_seconds:g} seconds.")

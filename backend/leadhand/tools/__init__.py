@@ -1,0 +1,25 @@
+"""What agents can do. A role names toolsets, so that no model sees every way of delegating at once."""
+
+from leadhand.tools import background, files, orchestration, planning, task
+from leadhand.tools.tool import Tool
+
+TOOLSETS: dict[str, list[Tool]] = {
+    "files": [files.ls, files.glob, files.grep, files.read_file, files.write_file, files.edit_file],
+    "planning": [planning.write_todos, planning.ask_user],
+    "task": [task.task, task.read_task_transcript],
+    "async": [
+        background.start_async_task,
+        background.check_async_task,
+        background.update_async_task,
+        background.cancel_async_task,
+        background.list_async_tasks,
+        background.wait_async_tasks,
+    ],
+    "orchestration": [
+        orchestration.spawn_agent,
+        orchestration.send_input,
+        orchestration.wait_agent,
+        orchestration.close_agent,
+    ],
+}
+DELEGATING = ("task", "async", "orchestration")

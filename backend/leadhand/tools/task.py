@@ -1,0 +1,23 @@
+"""Delegating and waiting, in one call."""
+
+from leadhand.state.reports import report, transcript
+from leadhand.subagents import commands
+from leadhand.tools import delegation
+from leadhand.tools.tool import Result, Use, tool
+
+
+@tool(repeatable=True)
+async def task(use: Use, description: str, prompt: str, subagent_type: str = "general-purpose") -> Result:
+    """Hand one piece of work to a subagent and get its result. Calls in the same reply run in parallel.
+    description is a title of a few words. prompt is the whole brief: the subagent sees nothing else."""
+    mail = await delegation.start(use, subagent_type or "general-purpose", description, prompt, awaited=True)
+    await commands.wait(use.team, [mail], "all")
+    assert mail.outcome
+    text = delegation.edit_note(mail, prompt) + report(use.team.state.agents[mail.sent.agent], mail.outcome)
+    return Result(text, failed=mail.outcome.status != "completed")
+
+
+@tool(repeatable=True)
+async def read_task_transcript(use: Use, task_id: str) -> str:
+    """Read all that one of your subagents said and did, when its result leaves something out."""
+    return transcript(delegation.find(use, task_id))

@@ -1,0 +1,99 @@
+"""How a plain function becomes a LangChain tool that knows which agent is calling."""
+
+import asyncio
+import inspect
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import pydantic
+from langchain_core.messages import ToolMessage
+from langchain_core.tools import BaseTool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+
+from leadhand.errors import InvalidInput
+from leadhand.events import Json
+from leadhand.state.agent import Agent
+from leadhand.subagents.team import Team
+from leadhand.subagents.turn import Turn
+from leadhand.workspace.folder import Workspace
+
+
+@dataclass(frozen=True)
+class Use:
+    """One call of a tool: its first argument."""
+
+    turn: Turn
+    workspace: Workspace
+    call_id: str
+    room: int  # the tokens that its result may take in the model's context
+
+    @property
+    def agent(self) -> Agent:
+        return self.turn.agent
+
+    @property
+    def team(self) -> Team:
+        return self.turn.team
+
+
+@dataclass(frozen=True)
+class Result:
+    text: str
+    failed: bool = False
+    files: list[str] = field(default_factory=list)
+    reported: list[str] = field(default_factory=list)
+
+
+current_use: ContextVar[Use] = ContextVar("current_use")
+
+
+class Tool(BaseTool):
+    function: Callable[..., Any]
+    arguments: type[pydantic.BaseModel]
+    repeatable: bool  # safe to run again when a crash leaves its outcome unknown
+
+    @cached_property
+    def chat_schema(self) -> Json:
+        return convert_to_openai_tool(self)
+
+    def _run(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError("Leadhand's tools are asynchronous: use ainvoke.")
+
+    async def ainvoke(self, input: Any, config: Any = None, **kwargs: Any) -> ToolMessage:
+        """Skips BaseTool's callback and schema machinery, which costs more than most of these tools do."""
+        try:
+            args = dict(self.arguments.model_validate(input["args"]))
+        except pydantic.ValidationError as error:
+            problems = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            raise InvalidInput(f"Not run: {problems}.") from None
+        use = current_use.get()
+        use.turn.check()
+        if inspect.iscoroutinefunction(self.function):
+            outcome = await self.function(use, **args)
+        else:
+            outcome = await asyncio.to_thread(self.function, use, **args)
+        result = outcome if isinstance(outcome, Result) else Result(outcome)
+        status = "error" if result.failed else "success"
+        return ToolMessage(result.text, tool_call_id=input["id"], name=self.name, status=status, artifact=result)
+
+
+def tool(repeatable: bool) -> Callable[[Callable[..., Any]], Tool]:
+    """The docstring and the parameters after `use` are what the model sees. A plain `def` runs in a worker thread."""
+
+    def convert(function: Callable[..., Any]) -> Tool:
+        parameters = list(inspect.signature(function).parameters.values())[1:]
+        fields: Json = {p.name: (p.annotation, ... if p.default is p.empty else p.default) for p in parameters}
+        arguments = pydantic.create_model(function.__name__, **fields)
+        return Tool(
+            name=function.__name__,
+            description=" ".join((function.__doc__ or "").split()),
+            args_schema=arguments,
+            arguments=arguments,
+            function=function,
+            repeatable=repeatable,
+        )
+
+    return convert

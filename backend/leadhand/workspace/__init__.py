@@ -1,0 +1,1 @@
+"""Each conversation's folder of files."""

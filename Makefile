@@ -11,7 +11,7 @@ run: install
 	$(BIN)/leadhand serve $(ARGS)
 
 demo: install
-	$(BIN)/leadhand run "Summarise each of these files." $(addprefix --file ,$(wildcard examples/*.txt))
+	$(BIN)/leadhand run --data-dir .venv/demo "Summarise each of these files." $(addprefix --file ,$(wildcard examples/*.txt))
 
 test: .venv/installed-dev
 	$(BIN)/python scripts/get_chromium.py

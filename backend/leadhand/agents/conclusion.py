@@ -1,0 +1,63 @@
+"""What to make of a reply that calls no tools: an answer, a partial answer, or a reason to go on."""
+
+from leadhand import events as ev
+from leadhand.models.failures import ProviderError
+from leadhand.state.agent import Agent
+from leadhand.subagents.turn import Turn
+
+EMPTY_REPLIES = 2
+SUBSTANTIAL_CHARACTERS = 200
+WHY_EMPTY = {
+    "length": "Your reply ran out of room before it said anything. Think less, and answer.",
+    "malformed": "Your tool call was malformed, so nothing ran. Make it again, or answer.",
+}
+
+
+def conclude(turn: Turn, reply: ev.Reply) -> None:
+    """End the turn, or add a reminder to the history so that it goes on."""
+    agent, reminders = turn.agent, turn.agent.reminders()
+    answer, aside = _answer(agent), _last_aside(agent)
+    # Models often give their findings beside a last tool call, and then close with a word or with nothing.
+    if (len(aside) >= SUBSTANTIAL_CHARACTERS and len(aside) > 3 * len(answer)) or (answer and "empty" in reminders):
+        answer = f"{aside}\n\n{answer}".strip()
+
+    if reply.finish == "filtered":
+        raise ProviderError("The provider's content filter stopped the model's reply.")
+    if "turn_limit" in reminders or "loop" in reminders:
+        turn.finish(answer or aside, "loop" if "loop" in reminders else "turn_limit")
+    elif not reply.text.strip() and (not answer or reply.finish in WHY_EMPTY):
+        if reminders.count("empty") < EMPTY_REPLIES:
+            turn.remind("empty", WHY_EMPTY.get(reply.finish, "Your reply was empty. Give your full answer now."))
+        elif answer or aside:
+            turn.finish(answer or aside, "no_final_answer")
+        else:
+            raise ProviderError(f"The model gave {EMPTY_REPLIES + 1} empty replies in a row.")
+    elif reply.finish == "length":
+        turn.finish(answer, "output_limit")
+    elif "todos" not in reminders and (left := _neglected_todos(agent)):
+        turn.remind("todos", f"These todos are still open: {'; '.join(left)}. Do them, or update the list and say why.")
+    else:
+        turn.finish(answer, "answered")
+
+
+def _answer(agent: Agent) -> str:
+    """A turn has several answers when a message or a reminder came after the first."""
+    replies = [step.reply for step in agent.steps(agent.turn_start)]
+    texts = [_text(agent, reply) for reply in replies if not reply.calls and reply.finish != "interrupted"]
+    return "\n\n".join(dict.fromkeys(filter(None, texts)))
+
+
+def _last_aside(agent: Agent) -> str:
+    texts = (_text(agent, step.reply) for step in reversed(agent.steps(agent.input_start)) if step.reply.calls)
+    return next(filter(None, texts), "")
+
+
+def _text(agent: Agent, reply: ev.Reply) -> str:
+    return agent.revisions.get(reply.id, reply.text).strip()
+
+
+def _neglected_todos(agent: Agent) -> list[str]:
+    planned = any(call.name == "write_todos" for step in agent.steps(agent.turn_start) for call in step.reply.calls)
+    if not planned or any(child.is_active for child in agent.children):
+        return []
+    return [todo.subject for todo in agent.todos if todo.status != "completed"]

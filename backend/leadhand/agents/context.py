@@ -1,0 +1,38 @@
+"""What middleware knows about the turn that it runs in."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+
+from leadhand.models.chat import ChatModel
+from leadhand.subagents.turn import Turn
+from leadhand.workspace.folder import Workspace
+
+LARGEST_RESULT_TOKENS = 12_000
+SMALLEST_RESULT_TOKENS = 300
+
+
+@dataclass
+class TurnContext:
+    turn: Turn
+    workspace: Workspace
+    model: ChatModel
+    window: int  # starts as the model's stated one, and shrinks if the provider says otherwise
+    system_prompt: str
+    hidden_tools: set[str]
+
+    def room_per_result(self, results: int) -> int:
+        """Results that arrive together share a part of the window, so that they cannot overflow it."""
+        return max(SMALLEST_RESULT_TOKENS, min(LARGEST_RESULT_TOKENS, int(self.window * 0.4 / results)))
+
+
+class StartOver(Exception):
+    """The log has changed the transcript: mail came, or a reminder, or a summary. Run the graph again from it."""
+
+
+Middleware = AgentMiddleware[Any, TurnContext, Any]
+Request = ModelRequest[TurnContext]
+Response = ModelResponse[Any]
+CallModel = Callable[[Request], Awaitable[Response]]

@@ -1,0 +1,42 @@
+"""A role's LangChain agent. It has no checkpointer, since the log is the one record of what happened."""
+
+from typing import Any
+
+from langchain.agents import create_agent
+from langchain_core.language_models import BaseChatModel
+from langchain_core.outputs import ChatResult
+from langgraph.graph.state import CompiledStateGraph
+
+from leadhand.agents.context import TurnContext
+from leadhand.agents.middleware.edits import Edits
+from leadhand.agents.middleware.journal import Journal
+from leadhand.agents.middleware.limits import Limits
+from leadhand.agents.middleware.profile import Profile
+from leadhand.agents.middleware.summaries import Summaries
+from leadhand.agents.roles import custom_middleware
+from leadhand.errors import SetupError
+from leadhand.settings import Role
+from leadhand.tools import TOOLSETS
+
+Graph = CompiledStateGraph[Any, TurnContext, Any, Any]
+
+
+class _ChosenPerTurn(BaseChatModel):
+    """`create_agent` wants a model up front, but each event loop has its own, which `Profile` supplies."""
+
+    @property
+    def _llm_type(self) -> str:
+        return "chosen-per-turn"
+
+    def _generate(self, *args: Any, **kwargs: Any) -> ChatResult:
+        raise RuntimeError("Middleware called the model without going through Profile.")
+
+
+def make_lead_agent(name: str, role: Role) -> Graph:
+    """Subagents are built the same way: any agent with a delegation toolset leads its own children."""
+    custom = custom_middleware(name, role)
+    middleware = [*([Edits()] if custom else []), Journal(), Limits(), Summaries(), Profile(), *custom]
+    if len({each.name for each in middleware}) < len(middleware):
+        raise SetupError(f"roles.{name}.middleware: two middleware have the same name.")
+    tools = [tool for toolset in role.tools for tool in TOOLSETS[toolset]]
+    return create_agent(_ChosenPerTurn(), tools, middleware=middleware, context_schema=TurnContext)

@@ -1,0 +1,56 @@
+"""An agent's history as the messages that its model sees."""
+
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
+
+from leadhand import events as ev
+from leadhand.agents.context import TurnContext
+from leadhand.models.reply import as_message
+from leadhand.state.agent import HistoryEntry, Mail, Step
+from leadhand.text import head_within
+
+RUNTIME = "[From the runtime, not the user] "
+
+
+def messages_of(context: TurnContext) -> list[AnyMessage]:
+    """A step with open calls is left out: the journal hands it to the graph as the model's next reply."""
+    agent = context.turn.agent
+    messages: list[AnyMessage] = [HumanMessage(agent.summary.text, id="summary")] if agent.summary else []
+    for entry in agent.history[agent.summary.covers if agent.summary else 0 :]:
+        if not (isinstance(entry, Step) and entry.open):
+            messages += _render(entry, context)
+    for message in messages:
+        if message.id in agent.revisions:
+            message.content = agent.revisions[message.id]
+    return messages
+
+
+def result_message(call: ev.Call, result: ev.ToolFinished) -> ToolMessage:
+    status = "error" if result.failed else "success"
+    return ToolMessage(result.text, id=call.id, tool_call_id=call.id, name=call.name, status=status)
+
+
+def _render(entry: HistoryEntry, context: TurnContext) -> list[AnyMessage]:
+    match entry:
+        case Step(reply=reply):
+            return [as_message(reply), *(result_message(call, entry.results[call.id]) for call in reply.calls)]
+        case Mail(sent=sent):
+            earlier: list[AnyMessage] = [
+                (HumanMessage if said.role == "user" else AIMessage)(said.text, id=f"{sent.id}-{position}")
+                for position, said in enumerate(sent.earlier)
+            ]
+            return [*earlier, HumanMessage(_mail_text(entry, context), id=sent.id)]
+        case ev.Reminded():
+            return [HumanMessage(RUNTIME + entry.text, id=f"event-{entry.seq}")]
+        case ev.TurnEnded(status="cancelled" | "timed_out"):
+            return [HumanMessage(f"{RUNTIME}Your work above was cut short. {entry.error}", id=f"event-{entry.seq}")]
+    return []
+
+
+def _mail_text(mail: Mail, context: TurnContext) -> str:
+    text = mail.sent.text
+    if mail.about:
+        head = head_within(text, context.room_per_result(1))
+        return RUNTIME + (text if head == text else f"{head}\n[Cut here. Ask for the task's result to get all of it.]")
+    if mail.sent.files:
+        return f"{text}\n\nUploaded files:\n" + "\n".join(f"- {path}" for path in mail.sent.files)
+    return text

@@ -1,0 +1,1 @@
+"""LangChain middleware. `graph.py` gives their order."""

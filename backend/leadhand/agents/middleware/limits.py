@@ -1,0 +1,72 @@
+"""Checks before each model call: the tree's budget, the turn cap, broken replies and loops."""
+
+import re
+
+from leadhand import events as ev
+from leadhand.agents.context import CallModel, Middleware, Request, Response, StartOver
+from leadhand.models.failures import ProviderError
+from leadhand.state.agent import Step
+from leadhand.subagents.turn import Turn
+
+BROKEN_REPLIES = 4
+LOOP_WINDOW = 16
+LOOP_WARNING = 4
+LOOP_STOP = 7
+WRAP_UP = "Call no more tools. Give the best answer that you can from what you have, and say what is left undone."
+_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f-]{27}|call_[0-9a-f]{24}")
+
+
+class Limits(Middleware):
+    async def awrap_model_call(self, request: Request, handler: CallModel) -> Response:
+        turn = request.runtime.context.turn
+        if turn.tree.is_spent:
+            _ask_for_more_tokens(turn)
+        reminders = turn.agent.reminders()
+        if "turn_limit" in reminders or "loop" in reminders:
+            return await handler(request.override(tool_choice="none"))
+
+        steps = turn.agent.steps(turn.agent.input_start)
+        if len(steps) >= BROKEN_REPLIES and all(map(_is_broken, steps[-BROKEN_REPLIES:])):
+            last = steps[-1].reply.calls[0].problem
+            raise ProviderError(f"The model made {BROKEN_REPLIES} unusable replies in a row. The last: {last}")
+        repeats = _repeats(steps[-LOOP_WINDOW:])
+        if len(steps) >= turn.role.max_turns:
+            turn.remind("turn_limit", f"You have used all {turn.role.max_turns} of your steps. {WRAP_UP}")
+        elif repeats >= LOOP_STOP:
+            turn.remind("loop", f"You are going round in a loop. {WRAP_UP}")
+        elif repeats >= LOOP_WARNING and "repeating" not in reminders:
+            turn.remind(
+                "repeating", f"You have made the same call {repeats} times, with the same result. Change course."
+            )
+        else:
+            return await handler(request)
+        raise StartOver
+
+
+def _ask_for_more_tokens(turn: Turn) -> None:
+    """Pauses the turn. Every agent that finds the budget spent asks the same question, and one answer wakes all."""
+    budget = turn.options.max_total_tokens
+    text = f"This request has spent its budget of {budget:,} tokens. Allow as many again?"
+    question_id = ev.derived_id("budget", turn.tree.id, turn.tree.forgiven_tokens)
+    turn.record(ev.Asked(agent=turn.agent.id, question=ev.Question(question_id, "budget", text, ["continue", "stop"])))
+    turn.check()
+
+
+def _is_broken(step: Step) -> bool:
+    return bool(step.reply.calls) and all(call.problem for call in step.reply.calls)
+
+
+def _repeats(steps: list[Step]) -> int:
+    """How often the latest step has been made with the same results, with nothing new learnt in between.
+
+    Honest work repeats calls too, as when it runs one check after each of many edits, but it also does new things.
+    """
+    calls = [[(call.name, call.args) for call in step.reply.calls] for step in steps]
+    if not steps or not calls[-1] or calls.count(calls[-1]) < LOOP_WARNING:
+        return 0
+    marks = [
+        _ID.sub("", repr((made, sorted(result.text for result in step.results.values()))))
+        for made, step in zip(calls, steps, strict=True)
+    ]
+    last_novelty = max((position for position, mark in enumerate(marks) if marks.count(mark) == 1), default=-1)
+    return marks[last_novelty + 1 :].count(marks[-1])

@@ -1,0 +1,21 @@
+"""Gives the graph, which all agents of a role share, this turn's model, prompt and tools."""
+
+from langchain_core.messages import SystemMessage
+
+from leadhand.agents import compact
+from leadhand.agents.context import CallModel, Middleware, Request, Response
+from leadhand.models.chat import listening
+
+
+class Profile(Middleware):
+    async def awrap_model_call(self, request: Request, handler: CallModel) -> Response:
+        context = request.runtime.context
+        request = request.override(
+            model=context.model,
+            system_message=SystemMessage(context.system_prompt),
+            tools=[tool for tool in request.tools if getattr(tool, "name", None) not in context.hidden_tools],
+        )
+        if context.model.compact:
+            request = compact.shape(request)
+        with listening(context.turn):
+            return await handler(request)

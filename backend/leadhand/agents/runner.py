@@ -1,0 +1,78 @@
+"""One turn of one agent, from its mail to its outcome. This is the executor's `run_turn`."""
+
+import contextlib
+import datetime
+from collections.abc import Mapping
+
+from leadhand import events as ev
+from leadhand.agents.conclusion import conclude
+from leadhand.agents.context import StartOver, TurnContext
+from leadhand.agents.graph import Graph, make_lead_agent
+from leadhand.agents.messages import messages_of
+from leadhand.agents.middleware.edits import record_edits
+from leadhand.agents.prompts import render
+from leadhand.errors import Conflict
+from leadhand.models.registry import Models
+from leadhand.settings import Role
+from leadhand.state.agent import Agent
+from leadhand.subagents.commands import LEAD_ROLES
+from leadhand.subagents.turn import Turn
+from leadhand.tools import DELEGATING, TOOLSETS
+from leadhand.workspace.folder import Workspaces
+
+PERMISSIONS = ("files",)  # toolsets that a child has only if all its ancestors have them
+
+
+class AgentRunner:
+    def __init__(self, roles: Mapping[str, Role], models: Models, workspaces: Workspaces) -> None:
+        self._roles, self._models, self._workspaces = roles, models, workspaces
+        self._graphs = {name: make_lead_agent(name, role) for name, role in roles.items()}
+
+    async def run_turn(self, turn: Turn) -> None:
+        turn.read_mail()
+        context = self._context(turn)
+        await turn.saved()
+        while not turn.revoked:
+            turn.read_mail()  # no await comes between this and `conclude`, so no mail can slip past the turn's end
+            if reply := _final_reply(turn.agent):
+                conclude(turn, reply)
+            else:
+                with contextlib.suppress(StartOver):
+                    await _run_graph(self._graphs[turn.agent.role], context)
+
+    def _context(self, turn: Turn) -> TurnContext:
+        lineage = [self._roles[agent.role] for agent in turn.agent.lineage() if agent.role in self._roles]
+        choices = [*(role.model for role in lineage[:-1]), turn.options.model_name, lineage[-1].model]
+        model = self._models.get(next(filter(None, choices), None))
+
+        denied = {toolset for toolset in PERMISSIONS if any(toolset not in role.tools for role in lineage)}
+        if not turn.options.subagent_enabled or turn.agent.depth >= turn.options.max_subagent_depth:
+            denied.update(DELEGATING)
+        prompt = render(
+            ("compact_" if model.compact else "") + ("subagent" if turn.agent.parent else "lead"),
+            role=turn.role,
+            toolsets=[toolset for toolset in turn.role.tools if toolset not in denied],
+            delegating=DELEGATING,
+            subagent_types={name: role for name, role in self._roles.items() if name not in LEAD_ROLES},
+            options=turn.options,
+            uploads=turn.state.uploads,
+            today=f"{datetime.date.today():%A, %Y-%m-%d}",
+        )
+        hidden = {tool.name for toolset in denied for tool in TOOLSETS[toolset]}
+        return TurnContext(turn, self._workspaces.of(turn.state.id), model, model.context_tokens, prompt, hidden)
+
+
+def _final_reply(agent: Agent) -> ev.Reply | None:
+    step = agent.last_step
+    return step.reply if step and not step.reply.calls and step.reply.finish != "interrupted" else None
+
+
+async def _run_graph(graph: Graph, context: TurnContext) -> None:
+    turn = context.turn
+    output = await graph.ainvoke({"messages": messages_of(context)}, context=context)
+    if turn.role.middleware:
+        record_edits(context, output["messages"])
+        if turn.agent.open_calls or "__interrupt__" in output:
+            raise Conflict("This role's middleware stopped the agent before its tool calls were answered.")
+        if not _final_reply(turn.agent):  # middleware ended the run with words of its own
+            turn.record(ev.Replied(agent=turn.agent.id, reply=ev.Reply(ev.new_id(), str(output["messages"][-1].text))))

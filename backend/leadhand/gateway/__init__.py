@@ -1,0 +1,1 @@
+"""HTTP: access checks, the API and the page."""

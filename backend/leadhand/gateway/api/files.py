@@ -1,0 +1,47 @@
+"""Files into and out of a conversation's workspace."""
+
+import asyncio
+import mimetypes
+from pathlib import PurePosixPath
+
+from fastapi import APIRouter, Response, UploadFile
+from fastapi.responses import FileResponse
+
+from leadhand.gateway.api import views
+from leadhand.gateway.services import App, ThreadId
+
+router = APIRouter(prefix="/threads/{thread_id}", tags=["files"])
+SHOWN_AS_THEY_ARE = {"image/png", "image/jpeg", "image/gif", "image/webp"}
+SHOWN_AS_TEXT = {".txt", ".md", ".log", ".json", ".py"}
+# An agent may have written the file, so it gets none of the app's rights even if a browser does render it.
+INERT = {
+    "Content-Security-Policy": "sandbox; default-src 'none'; img-src 'self'; style-src 'unsafe-inline'",
+    "X-Content-Type-Options": "nosniff",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "private, no-cache",
+}
+
+
+@router.post("/uploads")
+async def upload_files(app: App, thread: ThreadId, files: list[UploadFile]) -> Response:
+    """Store files under uploads/. A name that is taken gets a number: nothing is replaced."""
+    paths = await app.runs.upload(thread, [(file.filename or "", file.file) for file in files])
+    stored = zip(paths, files, strict=True)
+    return views.json_response(
+        {"files": [{"filename": PurePosixPath(path).name, "path": path, "size": file.size} for path, file in stored]}
+    )
+
+
+@router.get("/artifacts/{path:path}")
+async def download_file(app: App, thread: ThreadId, path: str) -> Response:
+    await app.manager.read(thread, lambda state: state.id)
+    file = await asyncio.to_thread(app.workspaces.of(thread).existing_file, path)
+    kind = "text/plain" if file.suffix.lower() in SHOWN_AS_TEXT else mimetypes.guess_type(file.name)[0]
+    is_shown = file.suffix.lower() in SHOWN_AS_TEXT or kind in SHOWN_AS_THEY_ARE
+    return FileResponse(
+        file,
+        headers=INERT,
+        media_type=kind if is_shown else "application/octet-stream",
+        filename=file.name,
+        content_disposition_type="inline" if is_shown else "attachment",
+    )

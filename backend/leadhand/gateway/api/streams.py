@@ -1,0 +1,143 @@
+"""Server-sent event streams over a subscription. They only observe: no run depends on one."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
+
+import msgspec
+from sse_starlette import EventSourceResponse
+
+from leadhand import events as ev
+from leadhand.errors import StorageFailure
+from leadhand.gateway.api import views
+from leadhand.gateway.api.narrator import Frame, Narrator
+from leadhand.store.feed import Subscription
+
+SEND_TIMEOUT_SECONDS = 60
+WRITE_BYTES = 256_000
+EVERYTHING = ("messages-tuple", "custom", "updates", "mail")
+_encode = msgspec.json.Encoder().encode
+
+
+def sse_response(stream: AsyncIterator[bytes], headers: dict[str, str] | None = None) -> EventSourceResponse:
+    async def until_storage_fails() -> AsyncIterator[bytes]:
+        # The client reconnects, and so reaches the conversation once it has been opened afresh.
+        with contextlib.suppress(StorageFailure):
+            async with contextlib.aclosing(stream):  # type: ignore[type-var]
+                async for data in stream:
+                    yield data
+
+    return EventSourceResponse(until_storage_fails(), headers=headers, sep="\n", send_timeout=SEND_TIMEOUT_SECONDS)
+
+
+async def run_stream(
+    subscription: Subscription, run_id: str, modes: Collection[str], subgraphs: bool, last_id: str | None
+) -> AsyncIterator[bytes]:
+    state = subscription.state
+    narrator = Narrator(state, modes, subgraphs)
+    replay = _Replay(subscription, narrator, last_id)
+    was_running = False
+
+    def frames(entry: ev.Entry, is_news: bool) -> list[Frame]:
+        nonlocal was_running
+        is_running = run_id in state.runs and state.runs[run_id].status == "running"
+        told, was_running = narrator.tell(entry, is_news and (was_running or is_running)), is_running
+        return told
+
+    def is_over() -> bool:
+        return run_id in state.runs and state.runs[run_id].is_over
+
+    yield _wire([("metadata", {"run_id": run_id, "attempt": 1})])
+    async for data in replay.play(frames, is_over):
+        yield data
+    run = state.runs[run_id]
+    if error := views.run_error(run):
+        yield _wire([("error", error)])
+    elif state.askers and run.status == "success":
+        pause = {"updates": {"__interrupt__": views.interrupts(state)}, "values": views.final_values(state)}
+        yield _wire([(mode, data) for mode, data in pause.items() if mode in modes])
+
+
+async def conversation_stream(subscription: Subscription, last_id: str | None) -> AsyncIterator[bytes]:
+    state = subscription.state
+    narrator = Narrator(state, EVERYTHING, subgraphs=True)
+    unfinished: dict[str, str] = {}
+    runs_seen = 0
+
+    def frames(entry: ev.Entry, is_news: bool) -> list[Frame]:
+        nonlocal runs_seen
+        told = narrator.tell(entry, is_news)
+        if len(state.runs) > runs_seen:
+            unfinished.update(dict.fromkeys(list(state.runs)[runs_seen:], ""))
+            runs_seen = len(state.runs)
+        for run in [state.runs[key] for key, status in unfinished.items() if state.runs[key].status != status]:
+            unfinished[run.id] = run.status
+            if run.is_over:
+                del unfinished[run.id]
+            if is_news:
+                told.append(("run", views.run(state, run)))
+        return told
+
+    async for data in _Replay(subscription, narrator, last_id).play(frames, lambda: False):
+        yield data
+
+
+class _Replay:
+    """Plays a feed from just after the entry that a `Last-Event-ID` names.
+
+    An event's id is its sequence number. A delta's id adds its place in this process's feed.
+    """
+
+    def __init__(self, subscription: Subscription, narrator: Narrator, last_id: str | None) -> None:
+        self._subscription, self._narrator = subscription, narrator
+        self._heard = self._position_after(last_id) if last_id not in (None, "", "0", "-1") else 0
+        self._is_lost = self._heard is None
+        if self._heard is None:
+            self._heard = len(subscription.feed.entries)
+
+    async def play(
+        self, frames: Callable[[ev.Entry, bool], list[Frame]], is_over: Callable[[], bool]
+    ) -> AsyncIterator[bytes]:
+        while True:
+            written = bytearray()
+            for data in self._ready(frames, is_over):
+                written += data
+                if len(written) > WRITE_BYTES:
+                    break
+            if written:
+                yield bytes(written)
+                await asyncio.sleep(0)
+            if is_over():
+                return
+            await self._subscription.more()
+
+    def _ready(self, frames: Callable[[ev.Entry, bool], list[Frame]], is_over: Callable[[], bool]) -> Iterator[bytes]:
+        subscription, state = self._subscription, self._subscription.state
+        for entry in subscription.read():
+            told = frames(entry, subscription.position > (self._heard or 0))
+            if self._is_lost and (subscription.position == self._heard or is_over()):
+                told += [("gap", {"reason": "unknown_id"}), ("values", views.values(state))]
+            elif subscription.position == self._heard and subscription.position < subscription.feed.loaded:
+                self._narrator.maybe_heard_in_part = {agent.id for agent in state.working if agent.phase == "running"}
+            if told:
+                place = f".{subscription.feed.id}.{subscription.position}" if isinstance(entry, ev.Delta) else ""
+                yield _wire(told, f"{state.seq}{place}")
+            if is_over():
+                return
+
+    def _position_after(self, last_id: str | None) -> int | None:
+        feed = self._subscription.feed
+        seq, _, place = (last_id or "").partition(".")
+        feed_id, _, position = place.partition(".")
+        if feed_id == feed.id and position.isdecimal() and int(position[:18]) <= len(feed.entries):
+            return int(position)
+        found = (
+            at for at, entry in enumerate(feed.entries, 1) if isinstance(entry, ev.Event) and str(entry.seq) == seq
+        )
+        return next(found, None)
+
+
+def _wire(frames: list[Frame], event_id: str = "") -> bytes:
+    """Only an entry's last frame carries its id, so a client that has the id has them all."""
+    parts = [b"event: %s\ndata: %s\n" % (name.encode(), _encode(data)) for name, data in frames]
+    return b"\n".join(parts) + (b"id: %s\n\n" % event_id.encode() if event_id else b"\n")

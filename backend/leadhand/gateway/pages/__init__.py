@@ -1,0 +1,1 @@
+"""The page: server-rendered HTML, kept live over one event stream."""

@@ -1,0 +1,75 @@
+"""The FastAPI app: its routes, its limits, and how failures become responses."""
+
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, Response
+from fastapi.staticfiles import StaticFiles
+from starlette.datastructures import Headers
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from leadhand.errors import Conflict, InvalidInput, LeadhandError, NotFound
+from leadhand.gateway.api import files, runs, tasks, threads
+from leadhand.gateway.auth import Access
+from leadhand.gateway.pages import routes as pages
+from leadhand.gateway.pages.templates import FRONTEND, page
+from leadhand.gateway.services import Services
+from leadhand.text import well_formed
+
+MAX_BODY_MEGABYTES = 16
+STATUSES: dict[type[Exception], int] = {
+    InvalidInput: HTTPStatus.UNPROCESSABLE_ENTITY,
+    NotFound: HTTPStatus.NOT_FOUND,
+    Conflict: HTTPStatus.CONFLICT,
+}
+
+
+def make_gateway(services: Services, key: str) -> FastAPI:
+    app = FastAPI(title="Leadhand", docs_url=None, redoc_url=None, openapi_url="/api/openapi.json")
+    app.state.services = services
+    app.get("/health")(health)
+    for module in (runs, threads, tasks, files):
+        app.include_router(module.router, prefix="/api")
+    app.include_router(pages.router, include_in_schema=False)
+    app.mount("/static", StaticFiles(directory=FRONTEND / "static"))
+    app.exception_handler(LeadhandError)(_explain)
+    app.exception_handler(RequestValidationError)(_explain_invalid_request)
+    app.add_middleware(SizeLimit, upload_megabytes=services.settings.max_upload_megabytes)
+    app.add_middleware(Access, settings=services.settings, key=key)
+    return app
+
+
+async def health() -> dict[str, bool]:
+    return {"ok": True}
+
+
+class SizeLimit:
+    """Refuses an oversized body before reading it, in words that give the limit."""
+
+    def __init__(self, app: ASGIApp, upload_megabytes: int) -> None:
+        self._app, self._upload_megabytes = app, upload_megabytes
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = Headers(raw=scope.get("headers", []))
+        is_upload = headers.get("content-type", "").startswith("multipart/")
+        megabytes = self._upload_megabytes if is_upload else MAX_BODY_MEGABYTES
+        app: ASGIApp = RequestBodyLimitMiddleware(self._app, megabytes * 10**6)
+        if int(headers.get("content-length", 0)) > megabytes * 10**6:
+            advice = "Send fewer files at once, or raise max_upload_megabytes." if is_upload else "Upload it as a file."
+            message = f"The request is over the limit of {megabytes} MB. {advice}"
+            app = JSONResponse({"detail": message}, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+        await app(scope, receive, send)
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    status, message = STATUSES.get(type(error), HTTPStatus.SERVICE_UNAVAILABLE), well_formed(str(error))
+    if request.method == "GET" and not request.url.path.startswith("/api/") and "hx-request" not in request.headers:
+        return page("error.html", status, message=message)
+    return JSONResponse({"detail": message}, status)
+
+
+async def _explain_invalid_request(request: Request, error: RequestValidationError) -> Response:
+    problems = [f"{'.'.join(map(str, each['loc'][1:] or each['loc']))}: {each['msg']}" for each in error.errors()[:10]]
+    return await _explain(request, InvalidInput("; ".join(problems)))

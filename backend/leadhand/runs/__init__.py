@@ -1,0 +1,1 @@
+"""Where every request of the user enters, whatever it came through."""

@@ -1,0 +1,43 @@
+"""The user's answers to open questions, checked against what each kind of question accepts."""
+
+import json
+from typing import Any
+
+from leadhand.errors import Conflict, InvalidInput
+from leadhand.events import Json, Question
+
+
+def checked_answers(resume: Any, questions: dict[str, Question]) -> dict[str, Json]:
+    """`resume` maps question ids to answers or, when only one question is open, is the answer itself."""
+    if not questions:
+        raise Conflict("No question is open on this thread. It may have been answered already.")
+    if not (isinstance(resume, dict) and resume and all(len(key) == 36 for key in resume)):
+        if len(questions) > 1:
+            raise InvalidInput(
+                f"Several questions are open, so resume must map ids to answers: {', '.join(questions)}."
+            )
+        resume = dict.fromkeys(questions, resume)
+    if closed := resume.keys() - questions.keys():
+        raise Conflict(f"Question {closed.pop()} is not open. It may have been answered already.")
+    return {question_id: _checked(questions[question_id], answer) for question_id, answer in resume.items()}
+
+
+def _checked(question: Question, answer: Any) -> Json:
+    if question.kind == "question":
+        text = answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)
+        if not text.strip():
+            raise InvalidInput("The answer is empty.")
+        return {"text": text}
+    yes, no = ("approve", "drop") if question.kind == "review" else ("continue", "stop")
+    given = answer if isinstance(answer, dict) else {"action": answer}
+    action, brief = given.get("action"), given.get("brief")
+    if action is False or action == no:
+        return {"action": no}
+    if question.kind == "review" and brief is not None and action in (None, "edit", yes):
+        if not isinstance(brief, str) or not brief.strip():
+            raise InvalidInput("The brief is empty. Write one, or drop the task.")
+        return {"action": yes, "brief": brief}
+    if action is True or action == yes:
+        return {"action": yes}
+    edit = ', or {"action": "edit", "brief": "..."}' if question.kind == "review" else ""
+    raise InvalidInput(f'Answer question {question.id} with "{yes}" or "{no}"{edit}.')

@@ -1,0 +1,135 @@
+"""Starting, resuming and cancelling runs, and attaching files to them."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from typing import Any, BinaryIO, Literal
+
+from leadhand import events as ev
+from leadhand.errors import Conflict, InvalidInput, NotFound, StorageFailure
+from leadhand.models.registry import Models
+from leadhand.runs.answers import checked_answers
+from leadhand.runs.options import run_options
+from leadhand.state.conversation import Conversation
+from leadhand.state.runs import Run
+from leadhand.subagents import commands
+from leadhand.subagents.manager import OrchestrationManager
+from leadhand.subagents.team import Team
+from leadhand.workspace.folder import Workspaces
+
+Strategy = Literal["enqueue", "steer", "interrupt", "reject"]
+
+
+class RunService:
+    def __init__(self, manager: OrchestrationManager, models: Models, workspaces: Workspaces) -> None:
+        self._manager, self._models, self._workspaces = manager, models, workspaces
+
+    def request(
+        self,
+        assistant_id: str = "lead_agent",
+        options: Mapping[str, Any] | None = None,
+        strategy: Strategy = "enqueue",
+        metadata: ev.Json | None = None,
+    ) -> ev.RunRequest:
+        """Check what a run asks for, and inject the default of each option that it leaves out."""
+        if assistant_id not in self._manager.roles:
+            raise NotFound(
+                f"assistant_id: there is no {assistant_id!r}. Choose from: {', '.join(self._manager.roles)}."
+            )
+        return ev.RunRequest(assistant_id, run_options(options or {}, self._models), strategy, metadata or {})
+
+    async def start_run(
+        self,
+        thread_id: str,
+        text: str,
+        request: ev.RunRequest | None = None,
+        earlier: Sequence[ev.Said] = (),
+        run_id: str | None = None,
+    ) -> str:
+        """Give the lead an input, and return the run's id. Sending the same `run_id` again starts nothing new."""
+        request, run_id = request or self.request(), run_id or ev.new_id()
+
+        def start(team: Team) -> str:
+            lead, strategy = team.state.lead, request.multitask_strategy
+            if run_id in team.state.mail:
+                return run_id
+            mail = ev.MailSent(
+                agent=thread_id,
+                id=run_id,
+                text=text,
+                files=list(team.state.unannounced_uploads),
+                earlier=list(earlier),
+                steer=strategy == "steer",
+                run=request,
+            )
+            commands.check_mail(team, mail)
+            if strategy == "reject" and lead in team.state.working:
+                raise Conflict("This thread is busy with another run.")
+            # A paused lead would never get to queued mail, and a message in place of an answer is the user's reply.
+            if strategy == "interrupt" or (lead.phase == "paused" and (strategy != "steer" or lead.questions)):
+                team.abort(lead, "interrupted", "The user sent a new message.", drop_queue=True)
+            return commands.send(team, mail).id
+
+        return await self._manager.transact(thread_id, start)
+
+    async def resume_run(self, thread_id: str, resume: Any, run_id: str | None = None) -> str:
+        """Answer open questions. The work goes on as a new run, whose id this returns."""
+
+        def answer(team: Team) -> str:
+            if run_id and run_id in team.state.runs:
+                return run_id
+            questions = team.state.questions()
+            answers = checked_answers(resume, {key: question for key, (question, _) in questions.items()})
+            given_up = {questions[key][1].tree for key, answer in answers.items() if answer.get("action") == "stop"}
+            team.commit(answered := ev.Answered(agent=thread_id, answers=answers, run_id=run_id or ev.new_id()))
+            for agent in reversed(list(team.state.agents.values())):
+                if agent.tree in given_up:
+                    team.abort(agent, "stopped_by_user", "The token budget was spent.", drop_queue=True)
+            return answered.run_id
+
+        return await self._manager.transact(thread_id, answer)
+
+    async def join_run(self, thread_id: str, run_id: str) -> Conversation:
+        """The conversation as it stood when the run ended, or paused for an answer."""
+        await self._manager.read(thread_id, lambda state: find_run(state, run_id))
+        subscription = await self._manager.subscribe(thread_id)
+        async for _, state in subscription:
+            if run_id in state.runs and state.runs[run_id].is_over:
+                break
+        return subscription.state
+
+    async def cancel_run(self, thread_id: str, run_id: str) -> None:
+        """Stop a run and all that it set off. Other runs, and their background tasks, go on."""
+
+        def cancel(team: Team) -> None:
+            run, lead = find_run(team.state, run_id), team.state.lead
+            is_current = run.status == "running" or any(mail.id == run_id for mail in lead.working_on)
+            for child in lead.children:
+                if child.tree.id == run_id or (is_current and child.tree is lead.tree):
+                    team.stop(child, "stopped_by_user", commands.STOPPED)
+            if is_current:
+                team.abort(lead, "stopped_by_user", commands.STOPPED)
+            elif run.status == "pending":
+                team.commit(ev.MailWithdrawn(agent=thread_id, id=run_id))
+
+        await self._manager.transact(thread_id, cancel)
+
+    async def upload(self, thread_id: str, files: Sequence[tuple[str, BinaryIO]]) -> list[str]:
+        """Store files in the workspace. The next message names them to the lead."""
+        if not files:
+            raise InvalidInput("files: there is no file in the request.")
+        await self._manager.read(thread_id, lambda state: state.id)
+        workspace = self._workspaces.of(thread_id)
+        try:
+            paths = [await asyncio.to_thread(workspace.add_upload, name, content) for name, content in files]
+        except OSError as error:
+            raise StorageFailure(f"The upload could not be saved: {error.strerror}.") from error
+        await self._manager.transact(
+            thread_id, lambda team: team.commit(ev.FilesUploaded(agent=thread_id, paths=paths))
+        )
+        return paths
+
+
+def find_run(state: Conversation, run_id: str) -> Run:
+    if run_id not in state.runs:
+        raise NotFound(f"This thread has no run {run_id}.")
+    return state.runs[run_id]

@@ -1,0 +1,91 @@
+import contextlib
+import shutil
+
+import pytest
+
+from tests.support.processes import KEY, Model, Server
+
+SHARED_SETTINGS = """
+model_retries = 2
+max_upload_megabytes = 5
+
+[roles.hasty]
+description = "Has one second"
+timeout_seconds = 1
+
+[roles.brief]
+description = "Has three turns"
+max_turns = 3
+
+[roles.fileless]
+description = "Delegates, and has no files"
+tools = ["task"]
+"""
+
+
+@pytest.fixture(scope="session")
+def shared_model(tmp_path_factory):
+    with contextlib.closing(Model(tmp_path_factory.mktemp("model"))) as model:
+        yield model
+
+
+@pytest.fixture(scope="session")
+def shared_server(tmp_path_factory, shared_model):
+    folder = tmp_path_factory.mktemp("server")
+    with contextlib.closing(Server(folder, SHARED_SETTINGS, **shared_model.variables)) as server:
+        yield server
+
+
+@pytest.fixture
+def model(shared_model):
+    shared_model.reset()
+    yield shared_model
+    assert not shared_model.requests(outcome="unpaired"), "a strict provider would have refused a request"
+
+
+@pytest.fixture
+def server(shared_server, model):
+    already_printed = len(shared_server.output)
+    yield shared_server
+    while shared_server.threads:
+        shared_server.threads.pop().post("/cancel")
+    assert "Traceback" not in shared_server.output[already_printed:]
+
+
+@pytest.fixture
+def thread(server):
+    return server.thread()
+
+
+@pytest.fixture
+def start_server(tmp_path_factory, model):
+    """Starts a server of the test's own, for other settings or for restarts."""
+    with contextlib.ExitStack() as stack:
+
+        def start(config="", **variables):
+            server = Server(tmp_path_factory.mktemp("server"), config, **model.variables | variables)
+            return stack.enter_context(contextlib.closing(server))
+
+        yield start
+
+
+@pytest.fixture(scope="session")
+def browser_type_launch_args(browser_type_launch_args):
+    installed = shutil.which("chromium") or shutil.which("chromium-browser")
+    return {**browser_type_launch_args, "executable_path": installed}
+
+
+@pytest.fixture
+def visit(page):
+    """Opens a path signed in, and fails the test if the page's script throws."""
+    errors = []
+    page.on("pageerror", lambda error: errors.append(error))
+
+    def go(server, path="/"):
+        page.goto(f"{server.url}/?token={KEY}")
+        page.goto(server.url + path)
+        page.wait_for_function("() => window.htmx")
+        return page
+
+    yield go
+    assert not errors

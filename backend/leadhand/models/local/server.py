@@ -21,6 +21,8 @@ def start_server(source: Source, context_tokens: int, api_key: str) -> Any:
     params.model_alias = {source.name}
     params.chat_template = _chat_template(source.name)
     params.verbosity = _ERRORS_ONLY
+    # Weights are rearranged for the CPU as they load, so a mapped file would be in memory twice.
+    params.load_mode = xllamacpp.llama_load_mode.LLAMA_LOAD_MODE_NONE
 
     params.hostnames, params.port = ["127.0.0.1"], 0
     params.api_keys = [api_key]

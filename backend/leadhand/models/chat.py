@@ -17,7 +17,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from leadhand.events import Json, Reply, Usage
-from leadhand.models.failures import ProviderError
+from leadhand.models.failures import ProviderError, RolesMustAlternate
 from leadhand.models.reply import Listener, ReplyBuilder, Unheard, as_message
 from leadhand.models.request import Request, build_request
 
@@ -53,6 +53,7 @@ class ChatModel(BaseChatModel):
     transport: Transport
     context_tokens: int
     compact: bool = False
+    needs_alternation: bool = False  # learnt from the server's first refusal
     retries: int
     first_token_timeout: float
     idle_timeout: float
@@ -76,7 +77,15 @@ class ChatModel(BaseChatModel):
 
     async def _agenerate(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> ChatResult:
         request = build_request(self.model, messages, kwargs.get("tools", []), kwargs.get("tool_choice") != "none")
-        reply = await self._reply_with_retries(request, _listener.get() or Unheard())
+        listener = _listener.get() or Unheard()
+        if self.needs_alternation:
+            request.alternate_roles()
+        try:
+            reply = await self._reply_with_retries(request, listener)
+        except RolesMustAlternate:
+            self.needs_alternation = True
+            request.alternate_roles()
+            reply = await self._reply_with_retries(request, listener)
         if (cost := self.price(reply.usage)) is not None:
             reply = msgspec.structs.replace(reply, usage=msgspec.structs.replace(reply.usage, cost=cost))
         return ChatResult(generations=[ChatGeneration(message=as_message(reply))])

@@ -29,10 +29,16 @@ class Overflow(ProviderError, ContextOverflowError):
     pass
 
 
+class RolesMustAlternate(ProviderError):
+    pass
+
+
 def refusal(status: int, detail: str, headers: Mapping[str, str]) -> ProviderError:
     message = f"The model's server answered {status}: {detail}"
     if status in (400, 413, 422) and _OVERFLOW.search(detail):
         return Overflow(message)
+    if re.search(r"must alternate|successive user", detail):
+        return RolesMustAlternate(message)
     if status == 401:
         return ProviderError(f"{message} Check the provider's API key.")
     transient = (status in (408, 409, 429) or status >= 500) and "insufficient_quota" not in detail

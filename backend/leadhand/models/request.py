@@ -1,6 +1,6 @@
 """An outgoing request, put into the one shape that strict servers accept.
 
-That shape is one system message, then a user message; no two user or assistant messages in a row;
+That shape is one system message, then a user message; no two assistant messages in a row;
 and each tool call followed directly by exactly one result, under an id that no other call has.
 """
 
@@ -26,6 +26,12 @@ class Request:
     def estimated_tokens(self) -> int:
         return estimate_tokens(msgspec.json.encode([self.messages, self.tools]).decode())
 
+    def alternate_roles(self) -> None:
+        """Join user messages that follow each other, for the chat templates that demand it."""
+        messages, self.messages = self.messages, []
+        for message in messages:
+            _add(self.messages, message)
+
 
 def build_request(model: str, history: Sequence[BaseMessage], tools: list[Json], may_call: bool) -> Request:
     request = Request(model, tools, may_call)
@@ -38,7 +44,7 @@ def build_request(model: str, history: Sequence[BaseMessage], tools: list[Json],
         elif message.type == "system" and all(earlier["role"] == "system" for earlier in request.messages):
             _add(request.messages, {"role": "system", "content": text})
         elif message.type != "tool":
-            _add(request.messages, {"role": "user", "content": text})
+            request.messages.append({"role": "user", "content": text})
     return request
 
 
@@ -74,6 +80,6 @@ def _add_reply(
 
 
 def _add(messages: list[Json], message: Json) -> None:
-    if messages and messages[-1]["role"] == message["role"]:
+    if messages and messages[-1]["role"] == message["role"] != "tool":
         message["content"] = f"{messages.pop()['content']}\n\n{message['content']}"
     messages.append(message)

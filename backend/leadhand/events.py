@@ -54,6 +54,7 @@ class RunRequest(Struct, frozen=True):
     options: RunOptions = RunOptions()
     multitask_strategy: str = "enqueue"
     metadata: Json = {}
+    led_by_program: bool = False  # Python code does the lead's work, so no model is called for it
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):

@@ -136,6 +136,11 @@ class Agent:
         return self.phase != "idle"
 
     @property
+    def is_led_by_program(self) -> bool:
+        """True of a lead from the start of a program's run to its end. What wakes it later is a model's work."""
+        return self.tree.request.led_by_program and not self.parent and not self.outcome
+
+    @property
     def last_step(self) -> Step | None:
         """The latest reply, if nothing has been said to the agent since."""
         return self.history[-1] if self.history and isinstance(self.history[-1], Step) else None

@@ -145,7 +145,7 @@ class Conversation:
         self.agents[child.id] = child
         parent.children.append(child)
         parent.tree.spawned += 1
-        if event.call_id and (step := parent.last_step):
+        if step := parent.last_step:
             step.children.append(child)
 
     def _accept(self, agent: Agent, event: ev.MailSent) -> None:

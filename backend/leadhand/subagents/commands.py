@@ -7,6 +7,8 @@ import asyncio
 import contextlib
 from collections.abc import Sequence
 
+import msgspec
+
 from leadhand import events as ev
 from leadhand.errors import Conflict, InvalidInput
 from leadhand.state.agent import Agent, Mail
@@ -74,6 +76,30 @@ def retry(team: Team, agent: Agent) -> Mail:
     cause = PARTIAL.get(outcome.reason) or outcome.error
     text = f"Your work on this was cut short ({cause}). Take it up where it stopped, then give the whole result."
     return send(team, ev.MailSent(agent=agent.id, id=ev.new_id(), text=text))
+
+
+def begin_program(team: Team, request: str, options: ev.RunOptions) -> None:
+    lead = team.state.lead
+    run = ev.RunRequest(options=msgspec.convert(msgspec.to_builtins(options), ev.RunOptions), led_by_program=True)
+    mail = send(team, ev.MailSent(agent=lead.id, id=ev.new_id(), text=request, run=run))
+    team.commit(ev.MailRead(agent=lead.id, ids=[mail.id]))
+    team.commit(ev.Replied(agent=lead.id, reply=ev.Reply(ev.new_id())))  # the step that its cards appear under
+
+
+def program_lead(team: Team) -> Agent:
+    if not team.state.lead.is_led_by_program:
+        raise Conflict("This conversation has no open run from OrchestrationManager.start_run.")
+    return team.state.lead
+
+
+def complete_program(team: Team, result: str) -> None:
+    lead = program_lead(team)
+    for child in lead.children:
+        team.stop(child, "stopped_by_parent", "The run was completed without it.")
+    if notices := [mail.id for mail in lead.inbox if mail.about]:
+        team.commit(ev.MailRead(agent=lead.id, ids=notices))
+    team.commit(ev.Replied(agent=lead.id, reply=ev.Reply(ev.new_id(), result)))
+    team.commit(ev.TurnEnded(agent=lead.id, status="completed", reason="answered", result=result))
 
 
 def close(team: Team, agent: Agent) -> None:

@@ -49,9 +49,21 @@ class OrchestrationManager:
 
         return await self.transact(thread_id, create, must_exist=False)
 
-    async def spawn(self, thread_id: str, role: str, description: str = "") -> str:
-        """Add an idle subagent under the lead, and return its id."""
-        return await self.transact(thread_id, lambda team: commands.spawn(team, team.state.lead, role, description).id)
+    async def start_run(self, request: str, options: ev.RunOptions | None = None) -> str:
+        """Open a conversation whose lead is the calling program, until `complete`. Returns the thread's id."""
+        thread_id = await self.create_thread(ev.OWNER)
+        await self.transact(thread_id, lambda team: commands.begin_program(team, request, options or ev.RunOptions()))
+        return thread_id
+
+    async def complete(self, thread_id: str, result: str) -> None:
+        """End a program's run with its answer, and stop whatever is still at work."""
+        await self.transact(thread_id, lambda team: commands.complete_program(team, result))
+
+    async def spawn(self, thread_id: str, role: str = "general-purpose", description: str = "") -> str:
+        """Add an idle subagent to a program's run, and return its id."""
+        return await self.transact(
+            thread_id, lambda team: commands.spawn(team, commands.program_lead(team), role, description).id
+        )
 
     async def send(self, thread_id: str, agent_id: str, text: str, steer: bool = False, interrupt: bool = False) -> str:
         """Put text in a subagent's mailbox, and return the mail's id to wait on."""

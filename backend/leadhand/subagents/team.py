@@ -121,7 +121,9 @@ class Team:
             self.log.append(ev.TurnPaused(agent=agent.id, attempt=agent.attempt))
         if turn and (agent.phase != turn.expected_phase or turn.tree is not agent.tree):
             self._executor.withdraw(self._turns.pop(agent))
-        if agent.phase == "queued" and agent not in self._turns and agent.role in self.roles:
+        if agent.phase == "queued" and agent.is_led_by_program:
+            self.log.append(ev.TurnStarted(agent=agent.id, attempt=agent.attempt + 1))
+        elif agent.phase == "queued" and agent not in self._turns and agent.role in self.roles:
             self._turns[agent] = Turn(self, agent, self.roles[agent.role])
             self._executor.submit(self._turns[agent])
 

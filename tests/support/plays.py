@@ -20,7 +20,7 @@ def task(play, tag="a", **args):
 
 
 def background(play, tag="a"):
-    return call("start_async_task", description=f"[[play:{play}:{tag}]]")
+    return call("start_async_task", description=f"{play} {tag}\n[[play:{play}:{tag}]]")
 
 
 def write(path, content="text"):

@@ -1,0 +1,237 @@
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from leadhand.gateway.pages.templates import FRONTEND, HTMX
+from tests.support.client import Thread
+from tests.support.plays import ECHO, background, call, calls, fan_out, say, task, write
+
+MARKDOWN = (
+    "# Title\n\nSome **bold** text.\n\n- one\n\n- two\n\n| a | b |\n|---|--:|\n| 1 | 2 |\n\n```\nx\n\ny\n```\n\nEnd."
+)
+
+
+def send(page, text):
+    page.get_by_label("Message", exact=True).fill(text)
+    page.keyboard.press("Enter")
+    expect(page.locator(".user").last).to_contain_text(text)
+
+
+def content(page):
+    """The conversation's elements and text, less what depends on the clock or on the user's clicks."""
+    html = page.evaluate("['history', 'pending', 'dock'].map(id => document.getElementById(id).innerHTML).join()")
+    html = re.sub(r' (class|open|data-htmx-powered)=""| data-htmx-powered="true"|data-seconds=.*? s<', "", html)
+    return re.sub(r"\s+", "", html)
+
+
+def assert_same_after_reload(page):
+    live = content(page)
+    page.reload()
+    assert content(page) == live
+
+
+@pytest.fixture
+def chat(server, thread, visit):
+    return visit(server, f"/threads/{thread.id}")
+
+
+def test_markdown_streams_and_ends_as_it_would_have_been_rendered_whole(chat, model):
+    model.plays(lead=[say(MARKDOWN, pace=0.04, gate="end")])
+    send(chat, "[[play:lead]]")
+    expect(chat.locator(".draft")).to_contain_text("End.")
+    streamed = chat.locator(".draft .prose").evaluate("e => [...e.children].map(part => part.innerHTML).join('')")
+    model.open("end")
+    assert "".join(streamed.split()) == "".join(chat.locator(".reply .prose").inner_html().split())
+    expect(chat.locator(".reply td.right")).to_have_text("2")
+    expect(chat.locator(".draft")).to_be_empty()
+
+
+def test_cards_are_the_same_live_and_after_a_reload_at_each_stage(chat, model):
+    model.plays(
+        lead=[calls(task("good"), task("bad"), task("middle"), task("good", "z"), write("a.md")), ECHO],
+        good=[calls(write("<tag>.md")), say("**fine**", gate="<tag>")],
+        bad=[{"faults": [400]}],
+        middle=fan_out("good", "n"),
+        next=[say("Hello.")],
+    )
+    send(chat, "[[play:lead]]")
+    expect(chat.locator(".card .draft strong")).to_have_count(3)
+    model.open("a")
+    expect(chat.locator(".tally")).to_have_text("2 running, 1 done, 1 failed")
+    assert_same_after_reload(chat)
+
+    chat.wait_for_function("() => window.htmx")
+    chat.locator("#stop").click()
+    expect(chat.locator(".card[data-status=cancelled]")).to_have_count(3)
+    send(chat, "[[play:next]]")
+    expect(chat.locator(".reply").last).to_have_text("Hello.")
+    expect(chat.locator("#stop")).to_have_count(0)
+    assert_same_after_reload(chat)
+    expect(chat.locator(".tally")).to_have_text("1 done, 1 failed, 2 stopped")
+
+
+def test_text_from_users_and_models_stays_text(chat, thread, model):
+    attack = '<img src=x onerror=alert(1)></hx-partial><hx-partial hx-target="#sidebar">x</hx-partial>\r\n\r\ndata: x'
+    links = "[a](javascript:alert(1)) ![b](http://127.0.0.1:1/b.png) [c](<a#b c.md>) 20~25°C, 30~35°C " + ">" * 5000
+    brief = call("task", description=attack, prompt=f"{attack} [[play:sub]]")
+    model.plays(
+        lead=[calls(brief, write("a#b c.md", "file")), say(f"{attack}\n\n{links}")], sub=[say(attack, pace=0.02)]
+    )
+    thread.upload(("<b>.txt", "x"))
+    thread.start(f"{attack} [[play:lead]]")
+
+    expect(chat.locator(".reply").last).to_contain_text("20~25°C, 30~35°C")
+    expect(chat.locator(".card h3")).to_contain_text("<img src=x")
+    expect(chat.locator("main img, main b, main s, [href^=javascript]")).to_have_count(0)
+    expect(chat.locator("#sidebar")).to_contain_text("New conversation")
+    assert thread.http.get(chat.get_by_role("link", name="c", exact=True).get_attribute("href")).text == "file"
+
+
+def test_the_page_heals_after_a_crash_and_repeats_nothing(start_server, model, visit):
+    model.plays(lead=fan_out("sub", "ab"), sub=[say("found <tag>", gate="<tag>")])
+    server = start_server()
+    page = visit(server)
+    send(page, "[[play:lead]]")
+    model.open("a")
+    expect(page.locator(".tally")).to_have_text("1 running, 1 done")
+
+    server.kill()
+    expect(page.locator("#offline")).to_be_visible()
+    page.get_by_label("Message", exact=True).fill("A draft")
+    page.keyboard.press("Enter")
+    expect(page.locator("#problem")).to_contain_text("could not be reached")
+    model.open("b")
+    server.start()
+    expect(page.locator(".reply").last).to_contain_text("found b", timeout=15_000)
+    expect(page.locator("#offline")).to_be_hidden()
+    expect(page.locator("#stop")).to_have_count(0)
+    expect(page.get_by_label("Message", exact=True)).to_have_value("A draft")
+    assert_same_after_reload(page)
+
+
+def test_a_hidden_tab_holds_no_stream_and_catches_up_when_shown(chat, thread, model):
+    def set_hidden(hidden):
+        chat.evaluate(
+            """hidden => {
+              Object.defineProperty(document, "hidden", { value: hidden, configurable: true });
+              document.dispatchEvent(new Event("visibilitychange"));
+            }""",
+            hidden,
+        )
+
+    model.plays(lead=[say("answer <tag>")])
+    send(chat, "[[play:lead:a]]")
+    expect(chat.locator(".reply")).to_have_text(["answer a"])
+    set_hidden(True)
+    thread.wait("[[play:lead:b]]")
+    chat.wait_for_timeout(200)
+    expect(chat.locator(".reply")).to_have_count(1)
+    set_hidden(False)
+    expect(chat.locator(".reply")).to_have_text(["answer a", "answer b"])
+
+
+def test_a_card_is_steered_stopped_and_retried_and_keeps_what_the_user_did_to_it(chat, model):
+    model.plays(
+        lead=[calls(task("sub")), say("Stopped."), say("Resumed.")],
+        sub=[calls(call("ls"), gate="first"), say("working", gate="never")],
+        turned=[calls(call("ls"), gate="second"), say("finished", faults=["hang"])],
+    )
+    send(chat, "[[play:lead]]")
+    card = chat.locator(".card")
+    card.locator(".steps > summary").click()
+    card.get_by_label("Message to this subagent").fill("[[play:turned]]")
+    model.open("first")
+    expect(card.locator(".draft")).to_have_text("working")
+    expect(card.locator(".brief")).to_be_visible()
+    expect(card.get_by_label("Message to this subagent")).to_be_focused()
+
+    card.get_by_role("button", name="Interrupt").click()
+    expect(card).to_contain_text("You, delivered: [[play:turned]]")
+    expect(card.get_by_label("Message to this subagent")).to_have_value("")
+    model.open("second")
+    model.await_requests("turned", 2)
+    card.get_by_role("button", name="Stop task").click()
+    card.get_by_role("button", name="Retry").click()
+    expect(card).to_have_attribute("data-status", "completed")
+    expect(chat.locator(".notice")).to_contain_text("reported back: completed")
+
+
+def test_a_message_during_a_run_shows_as_queued_or_interrupts(chat, model):
+    model.plays(
+        lead=[calls(task("slow"), background("slow", "b"))], slow=[say("x", gate="never")], now=[say("At once.")]
+    )
+    send(chat, "[[play:lead]]")
+    expect(chat.locator("#status")).to_contain_text("In the background")
+    send(chat, "Later.")
+    expect(chat.locator(".user.queued")).to_contain_text("Queued")
+
+    chat.get_by_label("Message", exact=True).fill("[[play:now]]")
+    chat.locator("#interrupt").click()
+    expect(chat.locator(".reply").last).to_have_text("At once.")
+    expect(chat.locator(".tally")).to_have_text("1 running, 1 stopped")
+    assert "Later." in model.heard("now")
+
+
+def test_briefs_questions_and_the_plan_are_handled_on_the_page(chat, model):
+    plan = call("write_todos", todos=[{"subject": "Ask around", "description": "", "status": "completed"}])
+    ask = call("ask_user", question="Which, <tag>?", options=["Red"])
+    model.plays(lead=[calls(plan, *(task("sub", tag) for tag in "abc")), ECHO], sub=[calls(ask), ECHO])
+    chat.get_by_label("Review briefs").check()
+    send(chat, "[[play:lead]]")
+    expect(chat.locator("#plan")).to_contain_text("1 of 1 done")
+    reviews = chat.locator("[data-kind=review]")
+    expect(reviews).to_have_count(3)
+
+    reviews.nth(1).get_by_label("Brief").fill("[[play:sub:z]]")
+    for left, button in [(2, "Approve"), (1, "Approve"), (0, "Drop")]:
+        reviews.first.get_by_role("button", name=button).click()
+        expect(reviews).to_have_count(left)
+    expect(chat.locator(".card[data-status=waiting]")).to_have_count(2)
+    chat.locator(".question", has_text="Which, z?").get_by_label("Your answer").fill("Blue")
+    chat.locator(".question", has_text="Which, a?").get_by_role("button", name="Red").click()
+    expect(chat.locator(".question")).to_have_count(1)
+    chat.get_by_label("Your answer").press("Enter")
+    expect(chat.locator(".reply").last).to_contain_text(re.compile("dropped.*answered: Blue.*answered: Red", re.S))
+    expect(chat.locator("#stop")).to_have_count(0)
+    assert_same_after_reload(chat)
+
+
+def test_a_refusal_keeps_the_draft_and_a_repeated_submit_sends_once(server, model, visit):
+    model.plays(lead=[say("Once.")])
+    page = visit(server)
+    box = page.get_by_label("Message", exact=True)
+    box.fill("[[play:lead]]")
+    box.dispatch_event("keydown", {"key": "Enter", "isComposing": True})
+    page.set_input_files("[name=files]", {"name": "big.txt", "mimeType": "text/plain", "buffer": b"x" * 5_000_001})
+    box.press("Enter")
+    expect(page.locator("#problem")).to_contain_text("5 MB")
+    expect(box).to_have_value("[[play:lead]]")
+
+    action = page.locator("#composer").get_attribute("action")
+    for _ in range(2):
+        server.http.post(action, data={"text": "[[play:lead]]", "nonce": "same"}, files={"files": ("a.txt", "a")})
+    thread = Thread(server.http, action.split("/")[2])
+    assert (thread.settle(), len(thread.messages()), thread.file("uploads/a (2).txt").status_code) == ("Once.", 2, 404)
+
+
+def test_htmx_comes_from_the_cdn_and_else_from_the_local_copy(start_server, model, visit, page):
+    def genuine(route):
+        file = FRONTEND / "static" / "vendor" / route.request.url.rpartition("/")[2]
+        route.fulfill(path=file, headers={"access-control-allow-origin": "*"})
+
+    def tampered(route):
+        route.fulfill(
+            body="window.htmx = 1", content_type="text/javascript", headers={"access-control-allow-origin": "*"}
+        )
+
+    model.plays(lead=[say("Works.")])
+    server = start_server(LEADHAND_USE_CDN=None)
+    for cdn in (genuine, tampered, lambda route: route.abort(), lambda route: None):
+        page.route(HTMX["cdn"] + "**", cdn)
+        visit(server)
+        source = page.locator("script[src$='htmx.min.js']").get_attribute("src")
+        assert source.startswith(HTMX["cdn"] if cdn is genuine else "/static/")
+        send(page, "[[play:lead]]")
+        expect(page.locator(".reply")).to_have_text("Works.")
+        page.evaluate("sessionStorage.clear()")

@@ -1,0 +1,71 @@
+"""The log of a rich run is cut after each of its events in turn, and each stump must grow into a right run."""
+
+import asyncio
+import contextlib
+
+import msgspec
+import pytest
+
+from leadhand import events as ev
+from leadhand.app import open_leadhand
+from leadhand.settings import Settings
+from leadhand.store.database import Database, Listing
+from tests.support import rich_run
+
+
+async def see_through(app, thread):
+    subscription = await app.manager.subscribe(thread)
+    while (state := subscription.catch_up()).working or state.askers:
+        if state.askers and state.lead.phase == "paused":
+            await app.runs.resume_run(thread, "Yes")
+        await subscription.more()
+
+
+async def first_run(app):
+    thread = await app.manager.create_thread(ev.OWNER)
+    await app.runs.start_run(thread, rich_run.REQUEST, app.runs.request(options={"max_concurrent_subagents": 2}))
+    await see_through(app, thread)
+    return thread
+
+
+def plant(folder, thread, stump):
+    """A data folder as a crash would leave it. A write whose result is not in the log has already happened."""
+    workspace = folder / "workspaces" / thread
+    workspace.mkdir(parents=True)
+    args = {c["id"]: c["args"] for event in rich_run.of_type(stump, "Replied") for c in event["reply"].get("calls", [])}
+    for started in rich_run.of_type(stump, "ToolStarted"):
+        made = args[started["call_id"]]
+        (workspace / made["path"]).write_text(made.get("content") or made["new_string"])
+    with contextlib.closing(Database(folder)) as database:
+        listing = Listing(thread, ev.OWNER, "", working=True, asking=False, updated_at=0)
+        database.write(thread, 1, [msgspec.json.encode(event) for event in stump], listing).result()
+    return workspace
+
+
+@pytest.mark.timeout(600)
+def test_a_log_cut_at_any_event_recovers(tmp_path, model, in_process):
+    model.plays(**rich_run.plays())
+    with open_leadhand(Settings(data_dir=tmp_path / "whole", model="openai:scripted")) as app:
+        thread = asyncio.run(first_run(app))
+    whole = rich_run.stored_events(tmp_path / "whole", thread)
+    assert rich_run.check_rich_run(whole, tmp_path / "whole" / "workspaces" / thread) == 0
+    assert len(whole) > 100
+
+    unknown_outcomes = 0
+    for length in range(2, len(whole)):
+        folder, stump = tmp_path / str(length), whole[:length]
+        workspace = plant(folder, thread, stump)
+        model.reset()
+        model.plays(**rich_run.plays())
+        with open_leadhand(Settings(data_dir=folder, model="openai:scripted")) as app:
+            app.manager.recover()
+            asyncio.run(see_through(app, thread))
+        events = rich_run.stored_events(folder, thread)
+        assert events[:length] == stump
+        unknown_outcomes += rich_run.check_rich_run(events, workspace)
+        assert [file.read_text() for file in workspace.glob("*.txt")] == ["once END"] * 5
+        new_replies = rich_run.of_type(events[length:], "Replied")
+        assert [request["outcome"] for request in model.requests()] == ["ok"] * len(new_replies), (
+            "a step was paid twice"
+        )
+    assert unknown_outcomes

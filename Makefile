@@ -27,8 +27,8 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: install
-	$(BIN)/python -m benchmarks.bench $(ARGS)
+bench: install | $(UV)
+	UV=$(UV) $(BIN)/python -m benchmarks.bench $(ARGS)
 
 wheel: | $(UV)
 	$(UV) build --quiet --wheel --python $(PYTHON)

@@ -21,7 +21,7 @@ from leadhand.models.failures import ProviderError, RolesMustAlternate
 from leadhand.models.reply import Listener, ReplyBuilder, Unheard, as_message
 from leadhand.models.request import Request, build_request
 
-BROKEN_OFF = ("error", "abort", "insufficient_system_resource", "network_error")
+BROKEN_OFF = ("error", "other", "abort", "insufficient_system_resource", "network_error")
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
@@ -77,6 +77,7 @@ class ChatModel(BaseChatModel):
 
     async def _agenerate(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> ChatResult:
         request = build_request(self.model, messages, kwargs.get("tools", []), kwargs.get("tool_choice") != "none")
+        request.response_format = kwargs.get("response_format")
         listener = _listener.get() or Unheard()
         if self.needs_alternation:
             request.alternate_roles()

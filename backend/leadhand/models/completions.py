@@ -3,6 +3,8 @@
 The stock classes drop reasoning text, run tools on truncated arguments and build objects for every token.
 """
 
+import asyncio
+import contextlib
 import json
 import urllib.request
 from functools import cached_property
@@ -18,6 +20,7 @@ from leadhand.models.reply import ReplyBuilder
 from leadhand.models.request import Request
 
 CONNECT_SECONDS = 20
+BODY_END_SECONDS = 0.2
 _STANDARD_CALL_FIELDS = {"index", "id", "type", "function"}
 
 
@@ -49,6 +52,8 @@ class Completions:
         body |= {"stream_options": {"include_usage": True}, **self.options}
         if request.tools and request.may_call:  # Ollama and others ignore tool_choice, so the tools are left out
             body["tools"] = request.tools
+        if request.response_format:
+            body["response_format"] = request.response_format
         headers = {"content-type": "application/json"}
         if self.api_key:
             headers["authorization"] = f"Bearer {self.api_key}"
@@ -74,9 +79,20 @@ class Completions:
         unfinished = b""
         async for data in response.content.iter_any():
             *lines, unfinished = (unfinished + data).split(b"\n")
-            for line in lines:
-                if line.startswith(b"data:") and (payload := line[5:].strip()) not in (b"", b"[DONE]"):
-                    self._absorb(json.loads(payload.decode(errors="replace")), reply)
+            if any(self._is_done_after(line, reply) for line in lines):
+                # Reading the body's end frees the connection for reuse, but some servers never send it.
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(BODY_END_SECONDS):
+                        await response.content.read()
+                return
+        self._is_done_after(unfinished, reply)
+
+    def _is_done_after(self, line: bytes, reply: ReplyBuilder) -> bool:
+        if not line.startswith(b"data:") or not (payload := line[5:].strip()):
+            return False
+        if payload != b"[DONE]":
+            self._absorb(json.loads(payload.decode(errors="replace")), reply)
+        return payload == b"[DONE]"
 
     def _absorb(self, chunk: Json, reply: ReplyBuilder) -> None:
         if error := chunk.get("error"):

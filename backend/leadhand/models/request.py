@@ -22,6 +22,7 @@ class Request:
     tools: list[Json]
     may_call: bool
     messages: list[Json] = field(default_factory=list)  # in Chat Completions' format
+    response_format: Json | None = None  # heeded on the Chat Completions wire only
 
     def estimated_tokens(self) -> int:
         return estimate_tokens(msgspec.json.encode([self.messages, self.tools]).decode())

@@ -15,7 +15,5 @@ class Profile(Middleware):
             system_message=SystemMessage(context.system_prompt),
             tools=[tool for tool in request.tools if getattr(tool, "name", None) not in context.hidden_tools],
         )
-        if context.model.compact:
-            request = compact.shape(request)
         with listening(context.turn):
-            return await handler(request)
+            return await (compact.call_model(request, handler) if context.model.compact else handler(request))

@@ -1,0 +1,109 @@
+"""The decisions that a small model makes, each as JSON held to a schema."""
+
+import re
+from pathlib import PurePosixPath
+from typing import TypeVar
+
+import msgspec
+from langchain_core.messages import HumanMessage, SystemMessage
+
+from leadhand import events as ev
+from leadhand.agents.context import TurnContext
+from leadhand.agents.prompts import render
+from leadhand.models.chat import listening
+from leadhand.models.reply import reply_in
+from leadhand.text import clip
+
+MOST_PLANNED_FILES = 20  # a longer plan would not fit in one reply
+MOST_TASKS_WITHOUT_FILES = 6
+REQUEST_CHARACTERS = 2000
+_TEXT_FILE = re.compile(r"(?<![\w./:-])\w[\w/-]*\.(?:md|txt|csv|json|html|py)\b")
+
+Choice = TypeVar("Choice")
+
+
+class Task(msgspec.Struct, frozen=True):
+    job: str
+    file: str = ""
+
+    @property
+    def title(self) -> str:
+        return PurePosixPath(self.file).name or clip(self.job, 60)
+
+    @property
+    def brief(self) -> str:
+        return f"{self.job}\n\nFile: {self.file}" if self.file else self.job
+
+
+class Plan(msgspec.Struct):
+    tasks: list[Task]
+
+
+class Saving(msgspec.Struct):
+    save_as: str | None
+
+
+class Chooser:
+    """Also the listener of its own calls: the user sees a download's progress, but not the JSON."""
+
+    def __init__(self, context: TurnContext) -> None:
+        self.usage = ev.Usage()
+        self._context = context
+        self.announce = context.turn.announce
+
+    def write(self, reply_id: str, text: str = "", reasoning: str = "") -> None:
+        pass
+
+    async def plan(self, request: str, attached: list[str], known: list[str], earlier: str) -> list[Task]:
+        """No tasks means that the lead answers by itself. Files attached to the request always get some."""
+        one_for_each = [Task(request, path) for path in attached]
+        if len(attached) > MOST_PLANNED_FILES:
+            return one_for_each
+        named = [path for path in known if mentions(request, PurePosixPath(path).name)]
+        files = list(dict.fromkeys([*attached, *named])) or known[-MOST_PLANNED_FILES:]
+        lines = [f"Earlier: {clip(earlier, 300)}"] if earlier else []
+        lines.append(f"Request: {clip(request, REQUEST_CHARACTERS)}")
+        lines += [f"Files: {', '.join(files)}"] if files else []
+
+        plan = await self._choose("compact_plan", "\n".join(lines), _plan_schema(files, bool(attached or named)), Plan)
+        if plan is None:
+            return one_for_each
+        tasks = list(dict.fromkeys(plan.tasks))
+        # One subagent with no file knows nothing that the lead does not.
+        return tasks if len(tasks) > 1 or any(task.file for task in tasks) else []
+
+    async def file_to_save(self, request: str, known: list[str]) -> str | None:
+        """Only a new file that the request names can be chosen, so nothing of the user's is overwritten."""
+        names = [name for name in _TEXT_FILE.findall(request) if not any(mentions(path, name) for path in known)]
+        if not names:
+            return None
+        question, schema = f"Request: {clip(request, REQUEST_CHARACTERS)}", _object(save_as={"enum": [*names, None]})
+        saving = await self._choose("compact_save", question, schema, Saving)
+        return saving.save_as if saving else None
+
+    async def _choose(self, prompt: str, question: str, schema: ev.Json, shape: type[Choice]) -> Choice | None:
+        messages = [SystemMessage(render(prompt)), HumanMessage(question)]
+        held_to = {"type": "json_schema", "json_schema": {"name": prompt, "schema": schema}}
+        with listening(self):
+            reply = reply_in(await self._context.model.ainvoke(messages, response_format=held_to))
+        self.usage += reply.usage
+        try:
+            return msgspec.json.decode(reply.text, type=shape)
+        except msgspec.DecodeError:  # cut off at the output limit
+            return None
+
+
+def mentions(text: str, name: str) -> bool:
+    return re.search(rf"(?<![\w.-]){re.escape(name)}(?![.-]?\w)", text, re.ASCII) is not None
+
+
+def _plan_schema(files: list[str], needs_files: bool) -> ev.Json:
+    job = {"type": "string", "minLength": 1}
+    kinds = [_object(file={"enum": files}, job=job)] if files else []
+    kinds += [] if needs_files else [_object(job=job)]
+    most = len(files) if needs_files else max(len(files), MOST_TASKS_WITHOUT_FILES)
+    return _object(tasks={"type": "array", "items": {"anyOf": kinds}, "minItems": int(needs_files), "maxItems": most})
+
+
+def _object(**properties: ev.Json) -> ev.Json:
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}

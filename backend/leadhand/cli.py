@@ -2,8 +2,6 @@
 
 import argparse
 import asyncio
-import contextlib
-import gc
 import logging
 import signal
 import socket
@@ -11,14 +9,13 @@ import sys
 from pathlib import Path
 from urllib.parse import quote
 
-import uvicorn
-
 from leadhand.app import open_leadhand
 from leadhand.errors import LeadhandError, SetupError
 from leadhand.gateway.auth import access_key
-from leadhand.gateway.server import make_gateway
+from leadhand.gateway.server import make_gateway, serve_http
 from leadhand.settings import Settings, load_settings
 from leadhand.terminal import run_in_terminal
+from leadhand.tuning import tune_process
 
 INTERRUPTED = 130
 
@@ -41,10 +38,8 @@ def main() -> None:
 def serve(settings: Settings) -> None:
     with _listen(settings) as listener, open_leadhand(settings) as app:
         key = access_key(settings)
-        config = uvicorn.Config(
-            make_gateway(app, key), log_level="warning", ws="none", lifespan="off", timeout_graceful_shutdown=1
-        )
-        _tune_for_many_agents()
+        gateway = make_gateway(app, key)
+        tune_process()
         app.manager.recover()
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
         address = f"[{host}]:{settings.port}" if ":" in host else f"{host}:{settings.port}"
@@ -52,7 +47,7 @@ def serve(settings: Settings) -> None:
         sys.stdout.flush()
         # uvicorn raises the signal again once it has stopped. Dying of it there would skip the last writes.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-        uvicorn.Server(config).run([listener])
+        serve_http(gateway, listener)
 
 
 def _listen(settings: Settings) -> socket.socket:
@@ -62,18 +57,6 @@ def _listen(settings: Settings) -> socket.socket:
     except OSError as error:
         where = f"{settings.host} port {settings.port}"
         raise SetupError(f"Cannot listen on {where}: {error.strerror}. Pass another --port or --host.") from error
-
-
-def _tune_for_many_agents() -> None:
-    gc.freeze()  # the collector need not walk the imported libraries again and again
-    gc.set_threshold(20_000, 20, 20)
-    sys.setswitchinterval(0.001)  # a busy execution loop would otherwise hold the GIL for 5 ms at a time
-    if sys.platform != "win32":
-        import resource
-
-        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-        with contextlib.suppress(ValueError, OSError):  # each running agent holds a socket
-            resource.setrlimit(resource.RLIMIT_NOFILE, (10_240 if most == resource.RLIM_INFINITY else most, most))
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -2,9 +2,12 @@
 
 import asyncio
 import contextlib
+import os
 import re
 import sys
+import threading
 import time
+from concurrent.futures import Future
 from pathlib import Path
 
 from leadhand import events as ev
@@ -50,13 +53,33 @@ async def _follow(app: Services, thread: str, run_id: str) -> int:
         if run_id in state.runs and not state.working:
             if not state.askers:
                 break
-            if not sys.stdin.isatty():
+            if not await _answer(app, thread, next(iter(state.questions().values()))[0]):
                 print(f"An answer is needed. Give it at /threads/{thread} under `leadhand serve`.", file=sys.stderr)
                 return NEEDS_ANSWER
-            question, _ = next(iter(state.questions().values()))
-            answer = input(_plain(f"{question.text} {' / '.join(question.options)}\n> "))  # noqa: ASYNC250
-            await app.runs.resume_run(thread, {question.id: answer})
     return 0 if state.lead.status == "completed" else FAILED
+
+
+async def _answer(app: Services, thread: str, question: ev.Question) -> bool:
+    """Ask until the answer is usable. Returns False when there is no more input to read."""
+    prompt = f"{question.text} {' / '.join(question.options)}"
+    while sys.stdin.isatty():
+        print(_plain(f"{prompt}\n> "), end="", file=sys.stderr, flush=True)
+        if not (line := await _read_line()):
+            break
+        try:
+            await app.runs.resume_run(thread, {question.id: line.strip()})
+            return True
+        except InvalidInput as error:
+            prompt = str(error)
+    return False
+
+
+async def _read_line() -> str:
+    """In a daemon thread, so that Ctrl-C neither goes unheard nor leaves the process waiting for a line."""
+    line: Future[bytes] = Future()
+    line.set_running_or_notify_cancel()
+    threading.Thread(target=lambda: line.set_result(os.read(sys.stdin.fileno(), 65536)), daemon=True).start()
+    return (await asyncio.wrap_future(line)).decode(errors="replace")
 
 
 def _describe(agent: Agent, entry: ev.Entry) -> str:

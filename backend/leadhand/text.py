@@ -4,11 +4,17 @@ import chardet
 
 from leadhand.errors import InvalidInput
 
+_TERMINAL_CODES = bytes.maketrans(b"\x07\x08\x1a\x1b", b"    ")  # chardet takes a coloured log for a binary file
+
+
+def encoding_of(data: bytes) -> str | None:
+    sample = data.translate(_TERMINAL_CODES)
+    return chardet.detect(sample, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data) + 1)["encoding"]
+
 
 def decode(data: bytes, name: str, errors: str = "replace") -> tuple[str, str]:
     """The text of a file, and its encoding."""
-    encoding = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data) + 1)["encoding"]
-    if encoding is None:
+    if (encoding := encoding_of(data)) is None:
         raise InvalidInput(f"{name} is a binary file, not text. Only text can be read: it needs a text or CSV export.")
     return data.decode(encoding, errors), encoding
 

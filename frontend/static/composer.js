@@ -35,6 +35,11 @@ function attachFrom(transfer, event) {
 }
 
 export function startComposer(showProblem) {
+  // A draft outlasts a reload, and the move to a new conversation's own address.
+  const draftKey = new URL(form.action).pathname;
+  text.value ||= sessionStorage.getItem(draftKey) ?? "";
+  addEventListener("pagehide", () => sessionStorage.setItem(draftKey, text.value));
+
   setAttached([...picker.files]);
   picker.addEventListener("change", () => setAttached([...attached, ...picker.files]));
   text.addEventListener("input", renewNonce);
@@ -55,6 +60,9 @@ export function startComposer(showProblem) {
     const limit = form.dataset.maxMegabytes;
     if (attached.reduce((bytes, file) => bytes + file.size, 0) > limit * 1e6) {
       showProblem(`The files are over the limit of ${limit} MB for one message.`);
+      event.preventDefault();
+    } else if (new Blob([text.value]).size > 1e6) {
+      showProblem("The message is over 1 MB. Attach it as a file.");
       event.preventDefault();
     } else if (!text.value.trim() && !attached.length) {
       event.preventDefault();

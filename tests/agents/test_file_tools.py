@@ -27,6 +27,7 @@ def test_writing_listing_finding_and_editing(results):
         call("ls"),
         call("glob", pattern="**/*.py"),
         call("grep", pattern="(?i)^two$", glob="*.{md,txt}"),
+        call("grep", pattern="o$", path="src"),
         call("edit_file", path="src/a.py", old_string="two", new_string="2"),
         call("edit_file", path="src/a.py", old_string="two", new_string="2", replace_all=True),
         call("read_file", path="src/a.py"),
@@ -38,6 +39,7 @@ def test_writing_listing_finding_and_editing(results):
         "b.md (3 bytes)\nsrc/",
         "src/a.py",
         "b.md:1: Two",
+        "src/a.py:2: two\nsrc/a.py:3: two",
         "old_string occurs 2 times in src/a.py. Add lines around it, or set replace_all.",
         "Edited src/a.py.",
         "one\n2\n2\n",
@@ -58,6 +60,12 @@ def test_gbk_is_read_and_a_binary_file_is_named_as_such(thread, results):
     thread.upload(("a.txt", "测试".encode("gbk")), ("b.png", b"\x89PNG\r\n\x1a\n\0\0\0\0"))
     text, image = results(call("read_file", path="uploads/a.txt"), call("read_file", path="uploads/b.png"))
     assert text == "测试" and "binary" in image
+
+
+def test_a_coloured_log_is_text(thread, results):
+    log = "\x1b[32mINFO\x1b[0m café started\n" * 200
+    thread.upload(("a.log", log))
+    assert results(call("read_file", path="uploads/a.log")) == [log]
 
 
 def test_a_long_file_is_read_in_parts_that_add_up(thread, results):

@@ -26,6 +26,9 @@ from tests.support.plays import calls, say, task
         ({"input": {"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}}, "only text"),
         ({"input": {"messages": " "}}, "empty"),
         ({"input": {"messages": "x" * 1_000_001}}, "1,000,000 characters"),
+        ({"subagent_enabled": False}, "subagent_enabled belongs in context"),
+        ({"input": None, "command": {"resume": 1, "goto": ["x"]}}, "command.goto is not supported"),
+        ({"input": None, "command": {"resume": 1}, "context": {"max_subagent_depth": 0}}, "max_subagent_depth"),
         ({"stream_mode": "debug"}, "stream_mode"),
         ({"multitask_strategy": "rollback"}, "multitask_strategy"),
         ({"webhook": "http://127.0.0.1:1"}, "webhook is not supported"),
@@ -73,12 +76,13 @@ def test_uploads_keep_ordinary_names_and_never_replace_each_other(thread):
         "a#b?.md",
         "100%.txt",
         "报告.md",
+        "v1.2 draft for the board",
         "../../up.txt",
         "..",
         "长" * 200 + ".txt",
     ]
     paths = thread.upload(*((name, f"content {n}") for n, name in enumerate(names)))
-    stored = ["a.txt", "a (2).txt", *names[2:6], "up.txt", "upload", "长" * 66 + ".txt"]
+    stored = ["a.txt", "a (2).txt", *names[2:7], "up.txt", "upload", "长" * 66 + ".txt"]
     assert paths == [f"uploads/{name}" for name in stored]
     assert [thread.file(quote(path)).text for path in paths] == [f"content {n}" for n in range(len(names))]
 
@@ -97,3 +101,14 @@ def test_active_files_are_downloaded_and_never_run(thread, name):
     assert headers["content-disposition"].startswith("attachment")
     assert headers["content-security-policy"].startswith("sandbox")
     assert headers["content-type"] == "application/octet-stream"
+
+
+def test_a_text_file_is_served_in_its_own_encoding(thread):
+    text = "Die Größe der Straße für Müller kostet 5 €."
+    assert thread.file(thread.upload(("a.txt", text.encode("cp1252")))[0]).text == text
+
+
+def test_a_body_that_is_not_json_says_so(thread):
+    assert "Content-Type" in thread.post("/runs", data={"input": "x"}).json()["detail"]
+    broken = thread.post("/runs", content="{,}", headers={"content-type": "application/json"})
+    assert "not valid JSON" in broken.json()["detail"]

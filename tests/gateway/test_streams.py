@@ -23,7 +23,7 @@ def run_succeeded(frame):
 def test_a_run_outlives_its_stream_which_resumes_at_any_point(thread, model):
     model.plays(lead=[calls(task("sub")), say(WORDS, pace=0.01)], sub=[say(WORDS, pace=0.01)])
     with thread.open_stream() as response:
-        location = response.headers["location"]
+        location = "/api" + response.headers["location"]
     whole = follow(thread, location)[1:]
     assert streamed_text(whole) == streamed_text(whole, f"messages|{thread.tasks()[0]['task_id']}") == WORDS
 

@@ -169,3 +169,13 @@ def test_usage_and_cost_add_up_over_the_tree(thread, model):
     assert total["input_tokens"] == sum(request["bytes"] // 4 for request in model.requests())
     assert round(total["cost"], 8) == round(total["input_tokens"] * 2.5e-6 + total["output_tokens"] * 1e-5, 8)
     eventually(lambda: all(0 < each["usage"]["cost"] < total["cost"] for each in thread.tasks()))
+
+
+def test_a_steering_message_that_asks_for_review_gets_it(thread, model):
+    model.plays(lead=[say("First.", gate="end")], second=fan_out("sub", "a"))
+    thread.start()
+    model.await_requests("lead")
+    second = thread.start("[[play:second]]", strategy="steer", review_delegations=True)
+    model.open("end")
+    assert thread.join(second)["__interrupt__"][0]["value"]["kind"] == "review"
+    assert thread.tasks() == []

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 class Canned(ThreadingHTTPServer):
-    """A response is a status, or a list of server-sent events. After `HANG` it waits for the client to leave."""
+    """A response is a status, or a list of events, as JSON or bytes. After `HANG` it waits for the client to leave."""
 
     HANG = object()
 
@@ -38,6 +38,8 @@ class _Handler(BaseHTTPRequestHandler):
             if event is Canned.HANG:
                 self.rfile.read()
                 self.server.client_left.set()
+            elif isinstance(event, bytes):
+                self.wfile.write(event)
             else:
                 name = f"event: {event['type']}\n" if "type" in event else ""
                 self.wfile.write(f"{name}data: {json.dumps(event)}\n\n".encode())

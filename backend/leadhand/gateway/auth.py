@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import ipaddress
 import os
+import re
 import secrets
 from http import HTTPStatus
 
@@ -14,6 +15,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from leadhand.gateway.pages.templates import page
 from leadhand.settings import Settings
 
+_PAGE = re.compile(r"/|/threads/[\w-]+")
 COOKIE_SECONDS = 30 * 24 * 3600
 
 
@@ -51,8 +53,8 @@ class Access:
             return _refuse(HTTPStatus.FORBIDDEN, "The request's Origin is another site.")
         if path.startswith("/static/"):
             return None
-        if path == "/" and _same(request.query_params.get("token", "").strip(), self._key):
-            response = RedirectResponse("/", HTTPStatus.SEE_OTHER)
+        if _PAGE.fullmatch(path) and _same(request.query_params.get("token", "").strip(), self._key):
+            response = RedirectResponse(path, HTTPStatus.SEE_OTHER)
             secure = request.url.scheme == "https"
             response.set_cookie(self._cookie_name, self._cookie, COOKIE_SECONDS, httponly=True, secure=secure)
             return response
@@ -61,7 +63,12 @@ class Access:
         if path.startswith("/api/") or request.method != "GET" or "hx-request" in request.headers:
             message = "The key is missing or wrong. Send it as x-api-key or a Bearer token, or sign in again."
             return _refuse(HTTPStatus.UNAUTHORIZED, message)
-        return page("sign_in.html", HTTPStatus.UNAUTHORIZED, wrong="token" in request.query_params)
+        return page(
+            "sign_in.html",
+            HTTPStatus.UNAUTHORIZED,
+            wrong="token" in request.query_params,
+            path=path if _PAGE.fullmatch(path) else "/",
+        )
 
     def _is_signed_in(self, request: Request) -> bool:
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")

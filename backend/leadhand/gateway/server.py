@@ -1,11 +1,14 @@
 """The FastAPI app: its routes, its limits, and how failures become responses."""
 
+import socket
 from http import HTTPStatus
 
+import uvicorn
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, Response
 from fastapi.staticfiles import StaticFiles
+from sse_starlette.sse import AppStatus
 from starlette.datastructures import Headers
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -41,6 +44,22 @@ def make_gateway(services: Services, key: str) -> FastAPI:
     return app
 
 
+class HttpServer(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Break open connections. To a client, a stream that was closed politely looks like a run that has ended."""
+        for server in self.servers:
+            server.close()
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
+        await super().shutdown(sockets)
+
+
+def serve_http(app: FastAPI, listener: socket.socket) -> None:
+    AppStatus.disable_automatic_graceful_drain()
+    config = uvicorn.Config(app, log_level="warning", ws="none", lifespan="off", timeout_graceful_shutdown=1)
+    HttpServer(config).run([listener])
+
+
 async def health() -> dict[str, bool]:
     return {"ok": True}
 
@@ -71,5 +90,11 @@ async def _explain(request: Request, error: Exception) -> Response:
 
 
 async def _explain_invalid_request(request: Request, error: RequestValidationError) -> Response:
+    if error.errors()[0]["type"] == "json_invalid":
+        return await _explain(
+            request, InvalidInput(f"The body is not valid JSON at character {error.errors()[0]['loc'][1]}.")
+        )
+    if isinstance(error.body, bytes):
+        return await _explain(request, InvalidInput("Send the body as JSON, with Content-Type: application/json."))
     problems = [f"{'.'.join(map(str, each['loc'][1:] or each['loc']))}: {each['msg']}" for each in error.errors()[:10]]
     return await _explain(request, InvalidInput("; ".join(problems)))

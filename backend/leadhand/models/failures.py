@@ -11,7 +11,9 @@ from langchain_core.exceptions import ContextOverflowError, ModelError
 from leadhand.text import clip, well_formed
 
 LONGEST_WAIT_SECONDS = 300
-_OVERFLOW = re.compile(r"context.{0,12}(length|size|window)|prompt is too long|range of input length", re.IGNORECASE)
+_OVERFLOW = re.compile(
+    r"context.{0,12}(length|size|window)|prompt is too long|range of input length|input token count", re.IGNORECASE
+)
 
 
 class ProviderError(ModelError):
@@ -35,7 +37,7 @@ class RolesMustAlternate(ProviderError):
 
 def refusal(status: int, detail: str, headers: Mapping[str, str]) -> ProviderError:
     message = f"The model's server answered {status}: {detail}"
-    if status in (400, 413, 422) and _OVERFLOW.search(detail):
+    if status != 429 and _OVERFLOW.search(detail):
         return Overflow(message)
     if re.search(r"must alternate|successive user", detail):
         return RolesMustAlternate(message)

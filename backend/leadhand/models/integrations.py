@@ -85,7 +85,9 @@ def _absorb(chunk: AIMessageChunk, reply: ReplyBuilder) -> None:
             reply.add_reasoning(thought)
     for piece in chunk.tool_call_chunks:  # raw text: `tool_calls` holds a lenient parse that closes cut-off JSON
         reply.add_to_call(piece["index"], piece["id"] or "", piece["name"] or "", piece["args"] or "")
-    if finish := chunk.response_metadata.get("normalized_finish_reason"):
+    if chunk.response_metadata.get("prompt_feedback", {}).get("block_reason"):
+        reply.finish = "content_filter"
+    elif finish := chunk.response_metadata.get("normalized_finish_reason"):
         reply.finish = "malformed_function_call" if finish == "error" else finish
 
 

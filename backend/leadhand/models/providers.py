@@ -60,7 +60,6 @@ def default_model() -> str:
 def parse_model(model: str) -> tuple[str, str]:
     """The provider and its name for the model, once it is clear that the provider is set up."""
     prefix, _, name = model.partition(":")
-    prefix = "google_genai" if prefix == "google" else prefix
     if not name or prefix not in (*PROVIDERS, "local"):
         raise InvalidInput(f"{model!r} is not provider:name. The providers are: {', '.join(PROVIDERS)}, local.")
     if provider := PROVIDERS.get(prefix):

@@ -33,7 +33,7 @@ class Models:
 
     def resolve(self, model: str) -> str:
         """The full name of a model that a run asks for. A bare name belongs to the default provider."""
-        if model.partition(":")[0] not in (*PROVIDERS, "google", "local"):
+        if model.partition(":")[0] not in (*PROVIDERS, "local"):
             model = f"{self.default.partition(':')[0]}:{model}"
         if parse_model(model)[0] == "local" and model not in self.local:
             raise InvalidInput(f"{model} is not in the settings, and a run cannot add a local model.")

@@ -13,6 +13,7 @@ from leadhand.text import estimate_tokens, well_formed
 
 FINISHES: dict[str, Finish] = {
     "length": "length",
+    "model_length": "length",
     "context_exceeded": "length",
     "content_filter": "filtered",
     "refusal": "filtered",
@@ -64,7 +65,7 @@ class ReplyBuilder:
 
     def add_to_call(self, index: object, provider_id: str, name: str, arguments: str) -> RawCall:
         call = self._call_at.get(index)
-        # Some servers give every call the same index; others repeat the name, or mint an id, for each piece.
+        # Some servers give every call the same index, so a new name or a newly named id starts a new one.
         if call is None or (name and call.name and (name != call.name or provider_id not in ("", call.provider_id))):
             call = self._call_at[index] = RawCall()
             self._calls.append(call)

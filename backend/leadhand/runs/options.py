@@ -1,6 +1,7 @@
 """Run options, checked and completed with their defaults."""
 
 import difflib
+import math
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -20,8 +21,8 @@ def run_options(given: Mapping[str, Any], models: Models) -> RunOptions:
         if close := difflib.get_close_matches(name, NAMES, n=1, cutoff=0.85):
             raise InvalidInput(f"{name} is not a run option. Did you mean {close[0]}?")
     values = {name: given[name] for name in NAMES if given.get(name) is not None}
-    if isinstance(budget := values.get("max_total_tokens"), float) and 1 <= budget < 1e18:
-        values["max_total_tokens"] = int(budget)  # JSON's 1e9 is a float
+    if isinstance(budget := values.get("max_total_tokens"), float) and budget > 0:
+        values["max_total_tokens"] = math.ceil(min(budget, 1e18))  # JSON's 1e9 is a float
     try:
         options = msgspec.convert(values, RunOptions)
     except msgspec.ValidationError as error:

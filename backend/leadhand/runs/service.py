@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from typing import Any, BinaryIO, Literal
 
+import msgspec
+
 from leadhand import events as ev
 from leadhand.errors import Conflict, InvalidInput, NotFound, StorageFailure
 from leadhand.models.registry import Models
@@ -58,14 +60,14 @@ class RunService:
                 text=text,
                 files=list(team.state.unannounced_uploads),
                 earlier=list(earlier),
-                steer=strategy == "steer",
+                steer=strategy == "steer" and (not lead.is_active or _fits_into(request, lead.tree.request)),
                 run=request,
             )
             commands.check_mail(team, mail)
             if strategy == "reject" and lead in team.state.working:
                 raise Conflict("This thread is busy with another run.")
             # A paused lead would never get to queued mail, and a message in place of an answer is the user's reply.
-            if strategy == "interrupt" or (lead.phase == "paused" and (strategy != "steer" or lead.questions)):
+            if strategy == "interrupt" or (lead.phase == "paused" and (not mail.steer or lead.questions)):
                 team.abort(lead, "interrupted", "The user sent a new message.", drop_queue=True)
             return commands.send(team, mail).id
 
@@ -127,6 +129,14 @@ class RunService:
             thread_id, lambda team: team.commit(ev.FilesUploaded(agent=thread_id, paths=paths))
         )
         return paths
+
+
+def _fits_into(request: ev.RunRequest, running: ev.RunRequest) -> bool:
+    """A message that joins a running turn runs under its options. One that asks for others needs its own turn."""
+    choices = [
+        (each.assistant_id, *msgspec.structs.astuple(each.options)) for each in (request, running, ev.RunRequest())
+    ]
+    return all(wanted in (present, default) for wanted, present, default in zip(*choices, strict=True))
 
 
 def find_run(state: Conversation, run_id: str) -> Run:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import weakref
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
@@ -21,6 +22,7 @@ from leadhand.subagents.team import Team
 T = TypeVar("T")
 KEPT_OPEN = 16
 REOPEN_SECONDS = 3
+logger = logging.getLogger(__name__)
 
 
 class OrchestrationManager:
@@ -156,6 +158,7 @@ class OrchestrationManager:
         team = Team(Log(thread_id, stored, self._database), self._executor, self.roles)
 
         def start_over() -> None:
+            logger.error("Thread %s: %s Trying again shortly.", thread_id, team.log.feed.failure)
             team.disband()
             del self._teams[thread_id]
             asyncio.get_running_loop().call_later(REOPEN_SECONDS, self._open_soon, thread_id)

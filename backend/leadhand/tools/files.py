@@ -43,12 +43,11 @@ def grep(use: Use, pattern: str, path: str = ".", glob: str = "*") -> str:
     deadline = time.monotonic() + GREP_SECONDS
 
     def hits() -> Iterator[str]:
-        expression = regex.compile(pattern)
+        expression = regex.compile(pattern, regex.MULTILINE)
         for name in map(use.workspace.name_of, _matching(use, path, glob)):
             with contextlib.suppress(InvalidInput):  # a binary file
-                for number, line in enumerate(use.workspace.read(name).split("\n"), 1):
-                    if expression.search(line, timeout=max(0.001, deadline - time.monotonic())):
-                        yield f"{name}:{number}: {clip(line, 300)}"
+                for number, line in _matching_lines(expression, use.workspace.read(name), deadline):
+                    yield f"{name}:{number}: {clip(line, 300)}"
 
     try:
         return _listing(hits(), "No line matches.")
@@ -95,6 +94,19 @@ def _matching(use: Use, path: str, pattern: str) -> Iterator[Path]:
         return iter([top])
     pattern = pattern.removeprefix("./").lstrip("/")
     return (file for file in use.workspace.walk(top) if globmatch(file.relative_to(top), pattern, flags=flags))
+
+
+def _matching_lines(expression: regex.Pattern[str], text: str, deadline: float) -> Iterator[tuple[int, str]]:
+    """Searches the whole text, which is many times faster than searching it line by line."""
+    start, number = 0, 1
+    while start < len(text) and (
+        hit := expression.search(text, start, timeout=max(0.001, deadline - time.monotonic()))
+    ):
+        line_start = text.rfind("\n", 0, hit.start()) + 1
+        line_end = found if (found := text.find("\n", hit.start())) >= 0 else len(text)
+        number += text.count("\n", start, line_start)
+        yield number, text[line_start:line_end]
+        start, number = line_end + 1, number + 1
 
 
 def _listing(lines: Iterable[str], when_empty: str) -> str:

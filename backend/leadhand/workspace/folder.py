@@ -149,5 +149,5 @@ def _safe_name(name: str) -> str:
     name = re.sub(r"[\x00-\x1f\x7f]", "_", name).strip()
     if not name.strip("."):
         return "upload"
-    suffix = Path(name).suffix[:16]
+    suffix = Path(name).suffix if len(Path(name).suffix) <= 12 else ""
     return name.removesuffix(suffix).encode()[:MAX_NAME_BYTES].decode(errors="ignore") + suffix

@@ -6,7 +6,8 @@ from uuid import UUID
 import msgspec
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from leadhand.events import Json, Said
+from leadhand.errors import InvalidInput
+from leadhand.events import Json, RunOptions, Said
 from leadhand.runs.service import Strategy
 
 StreamMode = Literal["values", "updates", "messages-tuple", "custom"]
@@ -39,8 +40,9 @@ class ThreadSearch(Body):
 
 
 class Message(BaseModel):
-    role: Literal["user", "human", "system", "assistant", "ai"]
+    role: Literal["user", "human", "system", "assistant", "ai", "tool"]
     content: str
+    id: str | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -58,9 +60,11 @@ class Message(BaseModel):
             if not all(isinstance(text, str) for text in texts):
                 raise ValueError("only text content is supported. Send files to the thread's uploads route")
             content = "\n".join(map(str, texts))
-        return {"role": message.get("role") or message.get("type"), "content": content}
+        return {"role": message.get("role") or message.get("type"), "content": content, "id": message.get("id")}
 
     def said(self) -> Said:
+        if self.role == "tool":
+            raise InvalidInput("input.messages: a tool message that is not from this thread is not supported.")
         return Said("assistant" if self.role in ("assistant", "ai") else "user", self.content)
 
 
@@ -71,12 +75,14 @@ class Input(BaseModel):
 
 
 class Command(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="allow")
 
     resume: Any
 
 
 class Config(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
     configurable: Json = {}
     context: Json = {}
 
@@ -98,11 +104,16 @@ class NewRun(Body):
 
     @model_validator(mode="after")
     def _is_supported(self) -> "NewRun":
-        if unsupported := [name for name in UNSUPPORTED if (self.model_extra or {}).get(name)]:
+        extra = (self.config.model_extra or {}) | (self.model_extra or {})
+        unsupported = [name for name in UNSUPPORTED if extra.get(name)]
+        unsupported += [f"command.{name}" for name, value in self.command or () if value and name != "resume"]
+        if unsupported:
             raise ValueError(f"{unsupported[0]} is not supported")
+        if misplaced := extra.keys() & RunOptions.__struct_fields__:
+            raise ValueError(f"{misplaced.pop()} belongs in context")
         if (self.input is None) == (self.command is None):
             raise ValueError("give either input.messages or command.resume")
-        if self.input and self.input.messages[-1].said().role != "user":
+        if self.input and self.input.messages[-1].role in ("assistant", "ai", "tool"):
             raise ValueError("input.messages must end with a message from the user")
         return self
 

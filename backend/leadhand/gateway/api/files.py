@@ -2,13 +2,14 @@
 
 import asyncio
 import mimetypes
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from fastapi import APIRouter, Response, UploadFile
 from fastapi.responses import FileResponse
 
 from leadhand.gateway.api import views
 from leadhand.gateway.services import App, ThreadId
+from leadhand.text import encoding_of
 
 router = APIRouter(prefix="/threads/{thread_id}", tags=["files"])
 SHOWN_AS_THEY_ARE = {"image/png", "image/jpeg", "image/gif", "image/webp"}
@@ -36,12 +37,15 @@ async def upload_files(app: App, thread: ThreadId, files: list[UploadFile]) -> R
 async def download_file(app: App, thread: ThreadId, path: str) -> Response:
     await app.manager.read(thread, lambda state: state.id)
     file = await asyncio.to_thread(app.workspaces.of(thread).existing_file, path)
-    kind = "text/plain" if file.suffix.lower() in SHOWN_AS_TEXT else mimetypes.guess_type(file.name)[0]
-    is_shown = file.suffix.lower() in SHOWN_AS_TEXT or kind in SHOWN_AS_THEY_ARE
-    return FileResponse(
-        file,
-        headers=INERT,
-        media_type=kind if is_shown else "application/octet-stream",
-        filename=file.name,
-        content_disposition_type="inline" if is_shown else "attachment",
-    )
+    kind, disposition = mimetypes.guess_type(file.name)[0], "inline"
+    if file.suffix.lower() in SHOWN_AS_TEXT and (encoding := await asyncio.to_thread(_encoding_of_start, file)):
+        kind = f"text/plain; charset={encoding}"
+    elif kind not in SHOWN_AS_THEY_ARE:
+        kind, disposition = "application/octet-stream", "attachment"
+    return FileResponse(file, headers=INERT, media_type=kind, filename=file.name, content_disposition_type=disposition)
+
+
+def _encoding_of_start(file: Path) -> str | None:
+    with file.open("rb") as content:
+        encoding = encoding_of(content.read(1_000_000))
+    return "utf-8" if encoding in ("ascii", "UTF-8-SIG") else encoding

@@ -45,7 +45,7 @@ class Narrator:
             return
         if not self._wants_messages_of(agent):
             return
-        reply_id = entry.reply_id if isinstance(entry, ev.Delta) else getattr(entry, "reply", ev.Reply("")).id
+        reply_id = _reply_id(entry)
         streamed_id, text_sent, reasoning_sent = self._streamed.pop(agent.id, (reply_id, 0, 0))
         if streamed_id != reply_id:
             if text_sent or reasoning_sent:
@@ -109,6 +109,15 @@ class Narrator:
         step_is_whole = isinstance(event, ev.ToolFinished) and not agent.open_calls
         if "values" in self._modes and (step_is_whole or isinstance(event, ev.MailRead | ev.Replied)):
             yield "values", views.values(self._state)
+
+
+def _reply_id(entry: ev.Entry) -> str:
+    match entry:
+        case ev.Delta():
+            return entry.reply_id
+        case ev.Replied():
+            return entry.reply.id
+    return ""
 
 
 def _about(agent: Agent) -> ev.Json:

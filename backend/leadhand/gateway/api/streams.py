@@ -1,14 +1,12 @@
 """Server-sent event streams over a subscription. They only observe: no run depends on one."""
 
 import asyncio
-import contextlib
 from collections.abc import AsyncIterator, Callable, Collection, Iterator
 
 import msgspec
 from sse_starlette import EventSourceResponse
 
 from leadhand import events as ev
-from leadhand.errors import StorageFailure
 from leadhand.gateway.api import views
 from leadhand.gateway.api.narrator import Frame, Narrator
 from leadhand.store.feed import Subscription
@@ -19,15 +17,8 @@ EVERYTHING = ("messages-tuple", "custom", "updates", "mail")
 _encode = msgspec.json.Encoder().encode
 
 
-def sse_response(stream: AsyncIterator[bytes], headers: dict[str, str] | None = None) -> EventSourceResponse:
-    async def until_storage_fails() -> AsyncIterator[bytes]:
-        # The client reconnects, and so reaches the conversation once it has been opened afresh.
-        with contextlib.suppress(StorageFailure):
-            async with contextlib.aclosing(stream):  # type: ignore[type-var]
-                async for data in stream:
-                    yield data
-
-    return EventSourceResponse(until_storage_fails(), headers=headers, sep="\n", send_timeout=SEND_TIMEOUT_SECONDS)
+def sse_response(stream: AsyncIterator[bytes]) -> EventSourceResponse:
+    return EventSourceResponse(stream, sep="\n", send_timeout=SEND_TIMEOUT_SECONDS)
 
 
 async def run_stream(
@@ -90,10 +81,9 @@ class _Replay:
 
     def __init__(self, subscription: Subscription, narrator: Narrator, last_id: str | None) -> None:
         self._subscription, self._narrator = subscription, narrator
-        self._heard = self._position_after(last_id) if last_id not in (None, "", "0", "-1") else 0
-        self._is_lost = self._heard is None
-        if self._heard is None:
-            self._heard = len(subscription.feed.entries)
+        heard = self._position_after(last_id) if last_id and last_id not in ("0", "-1") else 0
+        self._is_lost = heard is None
+        self._heard = len(subscription.feed.entries) if heard is None else heard
 
     async def play(
         self, frames: Callable[[ev.Entry, bool], list[Frame]], is_over: Callable[[], bool]
@@ -114,7 +104,7 @@ class _Replay:
     def _ready(self, frames: Callable[[ev.Entry, bool], list[Frame]], is_over: Callable[[], bool]) -> Iterator[bytes]:
         subscription, state = self._subscription, self._subscription.state
         for entry in subscription.read():
-            told = frames(entry, subscription.position > (self._heard or 0))
+            told = frames(entry, subscription.position > self._heard)
             if self._is_lost and (subscription.position == self._heard or is_over()):
                 told += [("gap", {"reason": "unknown_id"}), ("values", views.values(state))]
             elif subscription.position == self._heard and subscription.position < subscription.feed.loaded:
@@ -125,9 +115,9 @@ class _Replay:
             if is_over():
                 return
 
-    def _position_after(self, last_id: str | None) -> int | None:
+    def _position_after(self, last_id: str) -> int | None:
         feed = self._subscription.feed
-        seq, _, place = (last_id or "").partition(".")
+        seq, _, place = last_id.partition(".")
         feed_id, _, position = place.partition(".")
         if feed_id == feed.id and position.isdecimal() and int(position[:18]) <= len(feed.entries):
             return int(position)

@@ -13,11 +13,14 @@ from leadhand.state.reports import PARTIAL
 from leadhand.state.runs import Run
 
 
-def json_response(content: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
-    return Response(msgspec.json.encode(content), status, headers, "application/json")
+def json_response(content: Any) -> Response:
+    return Response(msgspec.json.encode(content), media_type="application/json")
 
 
 def thread(state: Conversation) -> Json:
+    by_task: dict[str, list[Json]] = {}
+    for interrupt in interrupts(state):
+        by_task.setdefault(interrupt["value"]["task_id"], []).append(interrupt)
     return {
         "thread_id": state.id,
         "created_at": _time(state.lead.created_at),
@@ -25,7 +28,7 @@ def thread(state: Conversation) -> Json:
         "metadata": state.metadata,
         "status": state.status,
         "values": values(state),
-        "interrupts": {agent.id: interrupts(state, agent) for agent in state.askers if interrupts(state, agent)},
+        "interrupts": by_task,
     }
 
 
@@ -44,11 +47,10 @@ def final_values(state: Conversation) -> Json:
     return values(state) | ({"__interrupt__": interrupts(state)} if state.askers else {})
 
 
-def interrupts(state: Conversation, of: Agent | None = None) -> list[Json]:
+def interrupts(state: Conversation) -> list[Json]:
     return [
         {"id": question.id, "value": msgspec.structs.asdict(question) | {"task_id": agent.id}}
         for question, agent in state.questions().values()
-        if of in (None, agent)
     ]
 
 

@@ -1,5 +1,6 @@
 """A model's Markdown as inert HTML. Raw HTML stays text, and no image loads from another site."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
@@ -25,7 +26,8 @@ def _target(url: object, env: dict[str, str]) -> tuple[str, bool]:
     """A link's escaped address, and whether it is a file of the workspace, as every relative one is taken to be."""
     parts = urlsplit(str(url))
     is_file = not parts.scheme and not parts.netloc and bool(parts.path)
-    return escapeHtml(artifact_url(env["thread_id"], unquote(str(url))) if is_file else str(url)), is_file
+    path = str(url) if "." in parts.fragment + parts.query else parts.path  # a#b.md is a name; a.md#b is a place in one
+    return escapeHtml(artifact_url(env["thread_id"], unquote(path)) if is_file else str(url)), is_file
 
 
 def _link(renderer: Any, tokens: Sequence[Token], index: int, options: Any, env: dict[str, str]) -> str:
@@ -51,6 +53,7 @@ for _rule, _render in {"link_open": _link, "image": _image, "th_open": _cell, "t
     _parser.add_render_rule(_rule, _render)
 
 
+@functools.lru_cache(maxsize=1024)  # a page shows the same finished texts at every reload
 def to_html(text: str, thread_id: str) -> Markup:
     return Markup(_parser.render(text, {"thread_id": thread_id}))
 

@@ -29,7 +29,7 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
-STATUS_WORDS = {
+STATUS_WORDS = {  # in the order of a tally
     "running": "running",
     "queued": "queued",
     "waiting": "waiting",

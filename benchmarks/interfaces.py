@@ -1,0 +1,131 @@
+"""Times what users wait for besides the model: Stop, the page, files, and a restart with much in hand.
+
+    .venv/bin/python -m benchmarks.interfaces [NAME ...]
+
+It needs the test dependencies, which `make test` installs.
+"""
+
+import contextlib
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from playwright.sync_api import Page, expect, sync_playwright
+
+from tests.support.plays import call, calls, fan_out, say, write
+from tests.support.processes import KEY, Model, Server
+
+PATIENCE_MS = 120_000
+
+
+@contextlib.contextmanager
+def timed(what: str) -> Iterator[None]:
+    began = time.monotonic()
+    yield
+    print(f"{time.monotonic() - began:7.2f} s  {what}", flush=True)
+
+
+@contextlib.contextmanager
+def browser(server: Server) -> Iterator[Page]:
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.goto(f"{server.url}/?token={KEY}")
+        yield page
+
+
+def wide(width: int) -> dict[str, int]:
+    return {"max_concurrent_subagents": width, "max_total_subagents": width, "max_total_tokens": 10**9}
+
+
+def stop(server: Server, model: Model) -> None:
+    for width in (3, 128, 1000):
+        model.reset()
+        model.plays(lead=fan_out("sub", map(str, range(width))), sub=[{"faults": ["hang"]}])
+        thread = server.thread()
+        thread.start(**wide(width))
+        model.await_requests("sub", width)
+        began = time.time()
+        thread.post("/cancel")
+        last = max(request["end"] for request in model.await_requests("sub", width, outcome="disconnected"))
+        print(f"{last - began:7.2f} s  Stop, until the last of {width} model connections is closed")
+
+
+def restart(server: Server, model: Model) -> None:
+    model.plays(lead=fan_out("sub", map(str, range(128))), sub=[say("done", gate="end")])
+    thread = server.thread()
+    run = thread.start(**wide(128))
+    model.await_requests("sub", 128)
+    with timed("SIGTERM with 128 running, until the process has ended"):
+        server.process.terminate()
+        server.process.wait()
+    model.open("end")
+    with timed("the next start, until all 128 and the lead are done"):
+        server.start()
+        thread.join(run)
+
+
+def cards(server: Server, model: Model) -> None:
+    steps = [calls(write(f"<tag>-{n}.txt"), tokens=100, pace=0.01) for n in range(3)]
+    with browser(server) as page:
+        for width in (3, 128):
+            model.plays(lead=fan_out("sub", map(str, range(width))), sub=[*steps, say("end", tokens=100, pace=0.01)])
+            thread = server.thread()
+            page.goto(f"{server.url}/threads/{thread.id}")
+            with timed(f"{width} cards of 4.3 s each, until the page shows them done"):
+                thread.start(**wide(width))
+                expect(page.locator(".tally")).to_have_text(f"{width} done", timeout=PATIENCE_MS)
+            with timed(f"reloading the page with {width} cards"):
+                page.reload()
+
+
+def long_reply(server: Server, model: Model) -> None:
+    paragraph = "Some **bold** words and a [link](a.md) in a line of text. " * 8 + "\n\n"
+    model.plays(lead=[say(paragraph * 100 + "THE END", pace=0.0005)])
+    with browser(server) as page:
+        thread = server.thread()
+        page.goto(f"{server.url}/threads/{thread.id}")
+        with timed("a 46 KB reply of 4.4 s, until the page shows its end"):
+            thread.start()
+            expect(page.locator(".reply")).to_contain_text("THE END", timeout=PATIENCE_MS)
+        model.plays(lead=[say(paragraph * 3)])
+        thread = server.thread()
+        with timed("100 messages and their answers, one after another, through the API"):
+            for _ in range(100):
+                thread.wait()
+        with timed("opening that conversation"):
+            page.goto(f"{server.url}/threads/{thread.id}")
+
+
+def files(server: Server, model: Model) -> None:
+    thread = server.thread()
+    table = "".join(f"{n},Zürich,{n * 7},some more words\n" for n in range(1_500_000)).encode()
+    with timed(f"uploading {len(table) / 1e6:.0f} MB"):
+        thread.upload(("table.csv", table))
+    with timed("uploading 1,000 files of 5 KB"):
+        thread.upload(*((f"{n}.txt", table[:5000]) for n in range(1000)))
+    for what, made in {
+        "read_file on the large one": call("read_file", path="uploads/table.csv"),
+        "grep in the large one": call("grep", pattern="^1499999,", path="uploads/table.csv"),
+        "grep in the 1,000": call("grep", pattern="needle", glob="*.txt"),
+    }.items():
+        model.plays(lead=[calls(made), say("Done.")])
+        with timed(what):
+            thread.answer()
+        assert thread.messages("tool")[-1]["status"] == "success"
+
+
+TRIALS: dict[str, Callable[[Server, Model], None]] = {
+    trial.__name__: trial for trial in (stop, restart, cards, long_reply, files)
+}
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or TRIALS:
+        with contextlib.ExitStack() as stack:
+            folders = [Path(stack.enter_context(tempfile.TemporaryDirectory())) for _ in range(2)]
+            model = stack.enter_context(contextlib.closing(Model(folders[0])))
+            server = stack.enter_context(contextlib.closing(Server(folders[1], **model.variables)))
+            server.thread().answer()  # warms it up
+            TRIALS[name](server, model)

@@ -185,6 +185,7 @@ class TurnEnded(Event, kw_only=True):
     result: str = ""
     error: str = ""
     unread: list[str] = []  # mail that ends with the turn, although it was never read
+    muted: list[str] = []  # notices that stay in the mailbox, but no longer wake the agent
 
 
 class Replied(Event, kw_only=True):

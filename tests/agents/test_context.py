@@ -140,3 +140,40 @@ def test_roles_take_stock_and_custom_middleware(start_server, model):
     assert thread.answer("[[play:next]]", assistant_id="careful") == "0.TXT (4 BYTES)"
     assert "Be careful." in model.heard("next")
     assert "someone@example.com" not in str(model.requests())
+
+
+def test_a_result_that_cannot_be_spilled_still_arrives(small):
+    thread, model = small
+    model.plays(lead=[calls(write(".results")), *fan_out("sub", "a")], sub=[{"tokens": 5000, "text": "the end"}])
+    assert thread.answer().endswith("the end")
+
+
+def test_a_retried_childs_brief_survives_a_summary(small):
+    thread, model = small
+    model.plays(
+        lead=fan_out("sub", "a"), sub=[calls(call("ls"), faults=[400]), *bulky_steps(12)], toolless=[say("Notes.")]
+    )
+    thread.wait()
+    thread.post(f"/tasks/{thread.tasks()[0]['task_id']}/retry")
+    thread.settle()
+    assert "# The request in hand\n[[play:sub:a]]" in model.last_messages("sub")[1]["content"]
+
+
+def test_a_long_roster_cannot_overflow_the_summary(small):
+    thread, model = small
+    batches = [calls(*(task("sub", f"{batch}-{n}") for n in range(10))) for batch in range(25)]
+    model.plays(lead=[*batches, say("Done.")], sub=[say("<tag>")], toolless=[say("Notes.")])
+    assert thread.answer(max_total_subagents=250) == "Done."
+
+
+def test_large_notices_share_the_room_so_that_the_lead_sees_each(small):
+    thread, model = small
+    lead = [calls(*(background("sub", tag) for tag in "abcdef")), say("Started.", gate="lead"), say("Done.")]
+    model.plays(lead=lead, sub=[say("result <tag> " + "word " * 1200, gate="subs")], toolless=[say("Notes.")])
+    thread.start()
+    model.await_requests("lead", 2)
+    model.open("subs")
+    thread.await_statuses(*["completed"] * 6)
+    model.open("lead")
+    assert thread.settle() == "Done."
+    assert all(f"result {tag}" in model.heard("lead") for tag in "abcdef")

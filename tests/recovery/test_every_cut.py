@@ -1,6 +1,5 @@
 """The log of a rich run is cut after each of its events in turn, and each stump must grow into a right run."""
 
-import asyncio
 import contextlib
 
 import msgspec
@@ -11,6 +10,7 @@ from leadhand.app import open_leadhand
 from leadhand.settings import Settings
 from leadhand.store.database import Database, Listing
 from tests.support import rich_run
+from tests.support.awaiting import awaited
 
 
 async def see_through(app, thread):
@@ -46,7 +46,7 @@ def plant(folder, thread, stump):
 def test_a_log_cut_at_any_event_recovers(tmp_path, model, in_process):
     model.plays(**rich_run.plays())
     with open_leadhand(Settings(data_dir=tmp_path / "whole", model="openai:scripted")) as app:
-        thread = asyncio.run(first_run(app))
+        thread = awaited(first_run(app))
     whole = rich_run.stored_events(tmp_path / "whole", thread)
     assert rich_run.check_rich_run(whole, tmp_path / "whole" / "workspaces" / thread) == 0
     assert len(whole) > 100
@@ -59,7 +59,7 @@ def test_a_log_cut_at_any_event_recovers(tmp_path, model, in_process):
         model.plays(**rich_run.plays())
         with open_leadhand(Settings(data_dir=folder, model="openai:scripted")) as app:
             app.manager.recover()
-            asyncio.run(see_through(app, thread))
+            awaited(see_through(app, thread))
         events = rich_run.stored_events(folder, thread)
         assert events[:length] == stump
         unknown_outcomes += rich_run.check_rich_run(events, workspace)

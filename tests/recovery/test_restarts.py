@@ -101,3 +101,16 @@ def test_while_the_database_cannot_be_written_nothing_is_acknowledged_and_then_w
     model.await_requests("lead", 2)
     assert thread.join(run)["messages"][-1]["content"].endswith("found")
     assert len(thread.get("/runs")) == 1
+
+
+def test_work_of_a_role_that_left_the_settings_fails_and_blocks_nothing(start_server, model):
+    model.plays(lead=[calls(background("sub")), say("Started.")], sub=[say("x", gate="end")], next=[say("Fine.")])
+    server = start_server("[roles.gone]\ndescription = 'd'\ntools = ['async']")
+    thread = server.thread()
+    thread.wait(assistant_id="gone")
+    (server.folder / "leadhand.toml").write_text("")
+    server.restart()
+    model.open("end")
+    thread.settle()
+    assert "no longer in the settings" in thread.get("/runs")[0]["error"]
+    assert thread.answer("[[play:next]]") == "Fine."

@@ -1,6 +1,5 @@
 """Random sequences of spawn, send, wait, cancel, close and restart, against the manager's promises."""
 
-import asyncio
 import contextlib
 
 import pytest
@@ -13,6 +12,7 @@ from leadhand.errors import Conflict
 from leadhand.events import RunOptions
 from leadhand.settings import Settings
 from tests.support import rich_run
+from tests.support.awaiting import awaited
 from tests.support.plays import call, calls, say
 
 LIMIT = 2
@@ -27,14 +27,14 @@ class Orchestration(RuleBasedStateMachine):
         self.settings = Settings(data_dir=folder, model="openai:scripted")
         self.stack = contextlib.ExitStack()
         self.manager = self.stack.enter_context(open_leadhand(self.settings)).manager
-        self.thread = asyncio.run(self.manager.start_run("Test", RunOptions(max_concurrent_subagents=LIMIT)))
+        self.thread = awaited(self.manager.start_run("Test", RunOptions(max_concurrent_subagents=LIMIT)))
         self.sent = {}  # by mail id: its agent and its tag
         self.may_be_cancelled, self.closed, self.outcomes = set(), set(), {}
         self.restarts = 0
 
     @rule(target=agents)
     def spawn(self):
-        return asyncio.run(self.manager.spawn(self.thread))
+        return awaited(self.manager.spawn(self.thread))
 
     @rule(target=inputs, agent=agents, play=st.sampled_from(["quick", "slow"]), steer=st.booleans(), cut=st.booleans())
     def send(self, agent, play, steer, cut):
@@ -42,25 +42,25 @@ class Orchestration(RuleBasedStateMachine):
         sending = self.manager.send(self.thread, agent, f"[[play:{play}:{tag}]]", steer, interrupt=steer and cut)
         if agent in self.closed:
             with pytest.raises(Conflict):
-                asyncio.run(sending)
+                awaited(sending)
             return None
-        mail = asyncio.run(sending)
+        mail = awaited(sending)
         self.sent[mail] = (agent, tag)
         return mail
 
     @rule(chosen=st.lists(inputs, min_size=1, max_size=3), match=st.sampled_from(["any", "all"]))
     def wait(self, chosen, match):
         if chosen := set(filter(None, chosen)):
-            finished = asyncio.run(self.manager.wait(self.thread, list(chosen), match, timeout_seconds=20))
+            finished = awaited(self.manager.wait(self.thread, list(chosen), match, timeout_seconds=20))
             assert finished.keys() == chosen or (finished and match == "any")
 
     @rule(agent=agents, for_good=st.booleans())
     def cancel(self, agent, for_good):
-        asyncio.run((self.manager.close if for_good else self.manager.cancel)(self.thread, agent))
+        awaited((self.manager.close if for_good else self.manager.cancel)(self.thread, agent))
         self.closed |= {agent} if for_good else set()
         mine = [mail for mail, (owner, _) in self.sent.items() if owner == agent]
         self.may_be_cancelled |= set(mine)
-        assert len(asyncio.run(self.manager.wait(self.thread, mine, timeout_seconds=0))) == len(mine)
+        assert len(awaited(self.manager.wait(self.thread, mine, timeout_seconds=0))) == len(mine)
 
     @rule()
     def restart(self):
@@ -72,7 +72,7 @@ class Orchestration(RuleBasedStateMachine):
 
     @invariant()
     def outcomes_are_true_and_never_change(self):
-        finished = asyncio.run(self.manager.wait(self.thread, list(self.sent), timeout_seconds=0))
+        finished = awaited(self.manager.wait(self.thread, list(self.sent), timeout_seconds=0))
         assert self.outcomes.items() <= finished.items()
         self.outcomes = finished
         for mail, outcome in finished.items():
@@ -80,9 +80,9 @@ class Orchestration(RuleBasedStateMachine):
 
     def teardown(self):
         with self.stack:
-            assert len(asyncio.run(self.manager.wait(self.thread, list(self.sent), "all", 20))) == len(self.sent)
+            assert len(awaited(self.manager.wait(self.thread, list(self.sent), "all", 20))) == len(self.sent)
             self.outcomes_are_true_and_never_change()
-            asyncio.run(self.manager.complete(self.thread, "Done."))
+            awaited(self.manager.complete(self.thread, "Done."))
         events = rich_run.stored_events(self.settings.data_dir, self.thread)
         rich_run.check_log(events)
         self.check_slots_and_order([event for event in events if event["agent"] != self.thread])

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.client import eventually
-from tests.support.plays import ECHO, background, call, calls, say, write
+from tests.support.plays import ECHO, background, call, calls, say, task, write
 
 
 def notices(thread):
@@ -138,3 +138,61 @@ def test_the_orchestrator_directs_long_lived_agents(thread, model, limit):
     assert notices(thread) == []
     offered = model.requests("lead")[0]["tools"]
     assert "task" not in offered and "start_async_task" not in offered
+
+
+@pytest.fixture
+def unread_notice(thread, model):
+    """The first run's background task has ended while the second run waits for a slow one."""
+    model.plays(
+        lead=[calls(background("sub")), say("Started.")],
+        sub=[say("the finding", gate="end")],
+        second=[calls(task("slow"))],
+        slow=[say("x", gate="never")],
+        now=[say("At once.")],
+    )
+    thread.wait()
+    second = thread.start("[[play:second]]")
+    model.await_requests("slow")
+    model.open("end")
+    thread.await_statuses("completed", "running")
+    return second
+
+
+def test_an_interrupting_message_is_not_held_up_by_a_notice(thread, model, unread_notice):
+    assert thread.answer("[[play:now]]", strategy="interrupt") == "At once."
+    assert "the finding" in model.heard("now") and len(model.requests("second")) == 1
+
+
+def test_cancelling_one_run_does_not_swallow_anothers_completion(thread, unread_notice):
+    thread.post(f"/runs/{unread_notice}/cancel")
+    thread.settle()
+    assert len(notices(thread)) == 1
+
+
+def test_a_wait_covers_queued_input_that_a_steer_overtook(thread, model):
+    sends = [call("send_input", agent_id="<id:0>", message=f"[[play:job:{tag}]]") for tag in "ab"]
+    lead = [
+        calls(call("spawn_agent")),
+        calls(*sends),
+        calls(call("wait_agent", agent_ids=["<id:0>"]), gate="wait"),
+        ECHO,
+    ]
+    model.plays(lead=lead, job=[say("did <tag>", gate="go", wait=0.1)])
+    run = thread.start(assistant_id="orchestrator")
+    model.await_requests("job")
+    thread.post(f"/tasks/{thread.tasks()[0]['task_id']}/messages", {"text": "Briefly."})
+    model.open("wait")
+    eventually(lambda: len(thread.messages("ai")) == 3)
+    model.open("go")
+    assert thread.join(run)["messages"][-1]["content"].endswith("did b")
+
+
+def test_a_wait_beside_a_message_under_review_never_reports_the_old_result_as_new(thread, model):
+    update, wait = (
+        call("update_async_task", task_id="<id:0>", message="More."),
+        call("wait_async_tasks", task_ids=["<id:0>"]),
+    )
+    model.plays(lead=[calls(task("sub")), say("Done.")], sub=[say("old")], again=[calls(update, wait)])
+    thread.wait()
+    thread.wait("[[play:again]]", review_delegations=True)
+    assert "Wait again" in thread.results()[-1]

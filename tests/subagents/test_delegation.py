@@ -174,3 +174,8 @@ def test_conversations_on_two_execution_loops_reuse_their_connections(server, mo
     requests = model.requests()
     assert len(requests) == 36 * 6
     assert len({request["client_port"] for request in requests}) < len(requests) / 2
+
+
+def test_a_report_lists_the_files_of_grandchildren_too(thread, model):
+    model.plays(lead=fan_out("middle", "a"), middle=[calls(task("leaf")), say("ok")], leaf=[calls(write("deep.md"))])
+    assert "Files written: deep.md" in thread.answer()

@@ -1,3 +1,4 @@
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.client import eventually, run_body
@@ -179,3 +180,54 @@ def test_a_steering_message_that_asks_for_review_gets_it(thread, model):
     model.open("end")
     assert thread.join(second)["__interrupt__"][0]["value"]["kind"] == "review"
     assert thread.tasks() == []
+
+
+def test_silence_after_a_steer_does_not_pass_the_old_answer_off_as_whole(thread, model):
+    model.plays(lead=fan_out("sub", "a"), sub=[say("Total is 10", gate="end"), say("")])
+    run = thread.start()
+    model.await_requests("sub")
+    thread.post(f"/tasks/{thread.tasks()[0]['task_id']}/messages", {"text": "Wrong file."})
+    model.open("end")
+    thread.join(run)
+    assert thread.tasks()[0]["stop_reason"] == "no_final_answer"
+
+
+def test_each_input_gets_the_whole_deadline(thread, model):
+    model.plays(lead=[calls(task("sub", subagent_type="hasty")), ECHO], sub=[{"faults": ["hang"] * 9}])
+    run = thread.start()
+    model.await_requests("sub")
+    time.sleep(0.3)
+    steered_at = time.time()
+    thread.post(f"/tasks/{thread.tasks()[0]['task_id']}/messages", {"text": "Hurry.", "interrupt": True})
+    thread.join(run)
+    assert thread.statuses() == ["timed_out"] and time.time() - steered_at >= 0.99
+
+
+def test_a_resumed_run_can_be_cancelled_and_an_answer_to_other_work_cancels_only_that(thread, model):
+    ask = calls(call("ask_user", question="Sure?"))
+    model.plays(
+        lead=[calls(background("sub")), say("Started.")],
+        sub=[ask | {"gate": "ask"}, say("x", gate="never")],
+        other=[ask, ask],
+        busy=[say("x", gate="never")],
+    )
+    thread.wait()
+    thread.wait("[[play:other]]")
+    thread.resume("Yes")
+    thread.post(f"/runs/{thread.get('/runs')[0]['run_id']}/cancel")
+    assert (thread.get()["interrupts"], thread.statuses()) == ({}, ["running"])
+
+    busy = thread.start("[[play:busy]]")
+    model.open("ask")
+    thread.await_statuses("waiting")
+    answer = thread.post("/runs", {"command": {"resume": "Yes"}}).json()["run_id"]
+    thread.post(f"/runs/{answer}/cancel")
+    assert (thread.get(f"/runs/{busy}")["status"], thread.statuses()) == ("running", ["cancelled"])
+
+
+def test_a_lead_unblocked_by_stopping_the_asker_goes_on_as_a_run(thread, model):
+    model.plays(lead=[calls(task("sub")), {"faults": [400]}], sub=[calls(call("ask_user", question="Sure?"))])
+    thread.wait()
+    thread.post(f"/tasks/{thread.tasks()[0]['task_id']}/cancel")
+    thread.settle()
+    assert [run["status"] for run in thread.get("/runs")] == ["error", "success"]

@@ -16,22 +16,23 @@ WHY_EMPTY = {
 def conclude(turn: Turn, reply: ev.Reply) -> None:
     """End the turn, or add a reminder to the history so that it goes on."""
     agent, reminders = turn.agent, turn.agent.reminders()
-    answer, aside = _answer(agent), _last_aside(agent)
+    answer, aside = _answer(agent, agent.turn_start), _last_aside(agent)
+    is_answered = bool(_answer(agent, agent.input_start)) or len(aside) >= SUBSTANTIAL_CHARACTERS
     # Models often give their findings beside a last tool call, and then close with a word or with nothing.
-    if (len(aside) >= SUBSTANTIAL_CHARACTERS and len(aside) > 3 * len(answer)) or (answer and "empty" in reminders):
+    if (len(aside) >= SUBSTANTIAL_CHARACTERS and len(aside) > 3 * len(reply.text)) or (answer and "empty" in reminders):
         answer = f"{aside}\n\n{answer}".strip()
 
     if reply.finish == "filtered":
         raise ProviderError("The provider's content filter stopped the model's reply.")
     if "turn_limit" in reminders or "loop" in reminders:
         turn.finish(answer or aside, "loop" if "loop" in reminders else "turn_limit")
-    elif not reply.text.strip() and (not answer or reply.finish in WHY_EMPTY):
+    elif not reply.text.strip() and (not is_answered or reply.finish in WHY_EMPTY):
         if reminders.count("empty") < EMPTY_REPLIES:
             turn.remind("empty", WHY_EMPTY.get(reply.finish, "Your reply was empty. Give your full answer now."))
         elif answer or aside:
             turn.finish(answer or aside, "no_final_answer")
         else:
-            raise ProviderError(f"The model gave {EMPTY_REPLIES + 1} empty replies in a row.")
+            raise ProviderError(f"The model gave {EMPTY_REPLIES + 1} empty replies.")
     elif reply.finish == "length":
         turn.finish(answer, "output_limit")
     elif "todos" not in reminders and (left := _neglected_todos(agent)):
@@ -40,9 +41,9 @@ def conclude(turn: Turn, reply: ev.Reply) -> None:
         turn.finish(answer, "answered")
 
 
-def _answer(agent: Agent) -> str:
+def _answer(agent: Agent, start: int) -> str:
     """A turn has several answers when a message or a reminder came after the first."""
-    replies = [step.reply for step in agent.steps(agent.turn_start)]
+    replies = [step.reply for step in agent.steps(start)]
     texts = [_text(agent, reply) for reply in replies if not reply.calls and reply.finish != "interrupted"]
     return "\n\n".join(dict.fromkeys(filter(None, texts)))
 

@@ -1,12 +1,14 @@
 """An agent's history as the messages that its model sees."""
 
+from collections.abc import Sequence
+
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
 
 from leadhand import events as ev
 from leadhand.agents.context import TurnContext
 from leadhand.models.reply import as_message
 from leadhand.state.agent import HistoryEntry, Mail, Step
-from leadhand.text import head_within
+from leadhand.text import estimate_tokens, head_within
 
 RUNTIME = "[From the runtime, not the user] "
 
@@ -22,6 +24,11 @@ def messages_of(context: TurnContext) -> list[AnyMessage]:
         if message.id in agent.revisions:
             message.content = agent.revisions[message.id]
     return messages
+
+
+def tokens_in(entries: Sequence[HistoryEntry], context: TurnContext) -> int:
+    messages = [message for entry in entries for message in _render(entry, context)]
+    return sum(estimate_tokens(f"{message.content}{getattr(message, 'tool_calls', '')}") for message in messages)
 
 
 def result_message(call: ev.Call, result: ev.ToolFinished) -> ToolMessage:
@@ -49,7 +56,7 @@ def _render(entry: HistoryEntry, context: TurnContext) -> list[AnyMessage]:
 def _mail_text(mail: Mail, context: TurnContext) -> str:
     text = mail.sent.text
     if mail.about:
-        head = head_within(text, context.room_per_result(1))
+        head = head_within(text, context.room_per_result(mail.read_among))
         return RUNTIME + (text if head == text else f"{head}\n[Cut here. Ask for the task's result to get all of it.]")
     if mail.sent.files:
         return f"{text}\n\nUploaded files:\n" + "\n".join(f"- {path}" for path in mail.sent.files)

@@ -41,6 +41,8 @@ class AgentRunner:
                     await _run_graph(self._graphs[turn.agent.role], context)
 
     def _context(self, turn: Turn) -> TurnContext:
+        if turn.agent.role not in self._roles:
+            raise Conflict(f"The role {turn.agent.role} is no longer in the settings.")
         lineage = [self._roles[agent.role] for agent in turn.agent.lineage() if agent.role in self._roles]
         choices = [*(role.model for role in lineage[:-1]), turn.options.model_name, lineage[-1].model]
         model = self._models.get(next(filter(None, choices), None))

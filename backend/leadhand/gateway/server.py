@@ -55,7 +55,7 @@ class HttpServer(uvicorn.Server):
 
 
 def serve_http(app: FastAPI, listener: socket.socket) -> None:
-    AppStatus.disable_automatic_graceful_drain()
+    AppStatus.enable_automatic_graceful_drain = False
     config = uvicorn.Config(app, log_level="warning", ws="none", lifespan="off", timeout_graceful_shutdown=1)
     HttpServer(config).run([listener])
 

@@ -104,11 +104,10 @@ class RunService:
 
         def cancel(team: Team) -> None:
             run, lead = find_run(team.state, run_id), team.state.lead
-            is_current = run.status == "running" or any(mail.id == run_id for mail in lead.working_on)
             for child in lead.children:
-                if child.tree.id == run_id or (is_current and child.tree is lead.tree):
+                if child.tree is run.tree:
                     team.stop(child, "stopped_by_user", commands.STOPPED)
-            if is_current:
+            if lead.tree is run.tree and (lead.working_on or run.status != "pending"):
                 team.abort(lead, "stopped_by_user", commands.STOPPED)
             elif run.status == "pending":
                 team.commit(ev.MailWithdrawn(agent=thread_id, id=run_id))

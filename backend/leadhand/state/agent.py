@@ -46,6 +46,7 @@ class Mail:
     tree: Tree
     about: TurnEnded | None = None  # set on a notice: the child's outcome that it carries
     wakes: bool = True
+    read_among: int = 1  # how many were read at once
     outcome: TurnEnded | None = None
 
     @property
@@ -116,6 +117,7 @@ class Agent:
     turn_start: int = 0  # index into history
     input_start: int = 0  # the same for the latest input, from which limits count
     seconds_worked: float = 0  # leaves out time spent queued, paused or down
+    seconds_before_input: float = 0
     recoveries: int = 0
     abandoned_at: float = 0
     draft: Draft | None = None
@@ -149,6 +151,9 @@ class Agent:
     def open_calls(self) -> dict[str, Call]:
         return step.open if (step := self.last_step) else {}
 
+    def seconds_worked_by(self, now: float) -> float:
+        return self.seconds_worked + (now - self.updated_at if self.phase == "running" else 0)
+
     def steps(self, start: int = 0) -> list[Step]:
         return [entry for entry in self.history[start:] if isinstance(entry, Step)]
 
@@ -160,6 +165,9 @@ class Agent:
         """Steering mail is read at any step. Other mail opens a turn, and holds back later mail of its kind."""
         opener = None if self.working_on else next((mail for mail in self.inbox if mail.wakes), None)
         return [mail for mail in self.inbox if mail is opener or mail.sent.steer]
+
+    def files_of_subtree(self) -> list[str]:
+        return list(self.files | {file: None for child in self.children for file in child.files_of_subtree()})
 
     def lineage(self) -> Iterator["Agent"]:
         """This agent, then its parent, up to the lead."""

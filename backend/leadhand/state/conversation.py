@@ -118,6 +118,8 @@ class Conversation:
                 self._withdraw(agent, event)
             case ev.TurnStarted():
                 agent.phase, agent.attempt = "running", event.attempt
+                if agent is self.lead and agent.working_on and not self.runs.running:  # unblocked, but not by an answer
+                    self.runs.start(ev.derived_id(self.id, event.seq), agent.tree, event)
             case ev.TurnAbandoned():
                 # Only crashes with no progress in between count towards giving up.
                 agent.recoveries = 1 if self.progressed_at > agent.abandoned_at else agent.recoveries + 1
@@ -151,7 +153,7 @@ class Conversation:
     def _accept(self, agent: Agent, event: ev.MailSent) -> None:
         if event.run:
             tree = Tree(event.id, event.run)
-            self.runs.add(event.id, event.run, event)
+            self.runs.add(event.id, tree, event)
             self.title = (
                 self.title or " ".join((event.text.strip() or " ".join(event.files)).split())[:TITLE_CHARACTERS]
             )
@@ -174,7 +176,8 @@ class Conversation:
         opener = next((mail for mail in agent.inbox if mail.wakes), None)
         agent.phase = "queued" if opener else "idle"
         if opener:
-            agent.tree, agent.seconds_worked, agent.turn_start = opener.tree, 0, len(agent.history)
+            agent.tree, agent.turn_start = opener.tree, len(agent.history)
+            agent.seconds_worked = agent.seconds_before_input = 0
             if agent is self.lead:
                 agent.role = opener.tree.request.assistant_id
 
@@ -187,14 +190,15 @@ class Conversation:
         read = self._take(agent, event.ids)
         agent.history += read
         agent.working_on += read
-        agent.input_start = len(agent.history)
+        agent.input_start, agent.seconds_before_input = len(agent.history), agent.seconds_worked
+        for mail in read:
+            mail.read_among = len(read)
         if agent is self.lead:
-            started = [mail.id for mail in read if mail.id in self.runs]
-            if not started and not self.runs.running:  # a notice woke the lead
-                started = [read[0].id]
-                self.runs.add(read[0].id, agent.tree.request, event)
-            for run_id in started:
-                self.runs.start(run_id, event)
+            for mail in read:
+                if mail.id in self.runs:
+                    self.runs.start(mail.id, agent.tree, event)
+            if not self.runs.running:  # a notice woke the lead
+                self.runs.start(read[0].id, agent.tree, event)
 
     def _withdraw(self, agent: Agent, event: ev.MailWithdrawn) -> None:
         (mail,) = self._take(agent, [event.id])
@@ -221,9 +225,8 @@ class Conversation:
         agent.history += [*unread, event]
         agent.outcome, agent.working_on, agent.draft, agent.recoveries = event, [], None, 0
         agent.questions.clear()
-        if event.reason in ("stopped_by_user", "stopped_by_parent", "deadline"):
-            for mail in agent.inbox:
-                mail.wakes = mail.wakes and not mail.about
+        for mail_id in event.muted:
+            self.mail[mail_id].wakes = False
         self._queue_next_turn(agent)
         if agent.parent is None:
             self.runs.end_running(event)
@@ -242,19 +245,21 @@ class Conversation:
         self._deliver(parent, Mail(sent, child.tree, about=outcome, wakes=wakes))
 
     def _answer(self, event: ev.Answered) -> None:
-        for agent in list(self.askers):
-            for call_id, question in list(agent.questions.items()):
-                if question.id in event.answers:
-                    del agent.questions[call_id]
-                    if call_id == BUDGET:
-                        agent.tree.forgiven_tokens = agent.tree.usage.total_tokens
-                    else:
-                        agent.answers[call_id] = event.answers[question.id]
-                    self._resume(agent)
-        self.runs.add(event.run_id, self.lead.tree.request, event)
-        self.runs.start(event.run_id, event)
-        if self.lead not in self.working:
-            self.runs.end(self.runs.running.pop(), event)
+        lead, lead_was_paused = self.lead, self.lead.phase == "paused"
+        answered = [a for a in self.askers if any(question.id in event.answers for question in a.questions.values())]
+        for agent in answered:
+            for call_id in [key for key, question in agent.questions.items() if question.id in event.answers]:
+                question = agent.questions.pop(call_id)
+                if call_id == BUDGET:
+                    agent.tree.forgiven_tokens = agent.tree.usage.total_tokens
+                else:
+                    agent.answers[call_id] = event.answers[question.id]
+            self._resume(agent)
+        # The run lasts as long as the lead's turn if the answer bears on that turn. Otherwise it is over at once.
+        if lead in self.working and (lead_was_paused or any(agent.tree is lead.tree for agent in answered)):
+            self.runs.start(event.run_id, lead.tree, event)
+        else:
+            self.runs.end(self.runs.add(event.run_id, answered[0].tree, event), event)
 
     def _resume(self, agent: Agent) -> None:
         for waiter in agent.lineage():

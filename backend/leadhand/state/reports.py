@@ -23,7 +23,7 @@ def report(child: Agent, outcome: TurnEnded) -> str:
     else:
         verdict = f"{outcome.status.replace('_', ' ')}. {outcome.error}".strip()
     lines = [f"Task {child.id} ({clip(child.description, 80)}) {verdict}"]
-    if files := list(child.files):
+    if files := child.files_of_subtree():
         more = f" and {len(files) - LISTED_FILES} more" if len(files) > LISTED_FILES else ""
         lines.append(f"Files written: {', '.join(files[:LISTED_FILES])}{more}")
     if outcome.status != "completed":

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from leadhand.events import Ending, Event, RunRequest, TurnEnded
+from leadhand.state.agent import Tree
 
 RunStatus = Literal["pending", "running", "success", "error", "timeout", "interrupted"]
 RUN_STATUS: dict[Ending, RunStatus] = {
@@ -18,6 +19,7 @@ RUN_STATUS: dict[Ending, RunStatus] = {
 class Run:
     id: str
     request: RunRequest
+    tree: Tree  # the work that cancelling the run stops
     created_at: float
     updated_at: float
     status: RunStatus = "pending"
@@ -32,12 +34,13 @@ class Runs(dict[str, Run]):
     def __init__(self) -> None:
         self.running: list[Run] = []
 
-    def add(self, run_id: str, request: RunRequest, event: Event) -> None:
-        self[run_id] = Run(run_id, request, event.at, event.at)
+    def add(self, run_id: str, tree: Tree, event: Event) -> Run:
+        self[run_id] = Run(run_id, tree.request, tree, event.at, event.at)
+        return self[run_id]
 
-    def start(self, run_id: str, event: Event) -> None:
-        run = self[run_id]
-        run.status, run.updated_at = "running", event.at
+    def start(self, run_id: str, tree: Tree, event: Event) -> None:
+        run = self.get(run_id) or self.add(run_id, tree, event)
+        run.status, run.tree, run.updated_at = "running", tree, event.at
         self.running.append(run)
 
     def end(self, run: Run, event: Event) -> None:

@@ -113,9 +113,10 @@ class Database:
                     connection.execute(threads.insert(), created)
                 if changed := [{"thread_id": listing.pop("id"), **listing} for is_new, listing in listed if not is_new]:
                     connection.execute(_UPDATE_THREAD, changed)
-        except sa.exc.DBAPIError as error:
+        except Exception as error:  # noqa: BLE001 - if this thread died, every request would wait for ever
+            cause = getattr(error, "orig", error)
             for write in writes:
-                write.done.set_exception(StorageFailure(f"The conversation could not be saved: {error.orig}."))
+                write.done.set_exception(StorageFailure(f"The conversation could not be saved: {cause}."))
         else:
             for write in writes:
                 write.done.set_result(None)

@@ -44,8 +44,6 @@ def check_mail(team: Team, mail: ev.MailSent) -> None:
     agent = team.state.agents[mail.agent]
     if agent.closed:
         raise Conflict(f"Agent {agent.id} is closed and takes no more messages.")
-    if agent.parent and agent.role not in team.roles:
-        raise Conflict(f"The role {agent.role} is no longer in the settings.")
     if not mail.text.strip() and not mail.files:
         raise InvalidInput("The message is empty.")
     if len(mail.text) > MAX_MESSAGE_CHARACTERS:

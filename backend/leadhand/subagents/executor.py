@@ -48,6 +48,7 @@ class SubagentExecutor:
         self._lock = threading.Lock()
         self._slots: defaultdict[tuple[str, int], _Slots] = defaultdict(_Slots)
         self._tasks: dict[Turn, asyncio.Task[None]] = {}
+        self._deadlines: dict[Turn, asyncio.TimerHandle] = {}
         self._closing = False
 
     def loop_of(self, thread_id: str) -> asyncio.AbstractEventLoop:
@@ -105,22 +106,27 @@ class SubagentExecutor:
                 del self._slots[lane]
 
     def _expire(self, turn: Turn) -> None:
-        self.loop_of(turn.lane[0]).call_soon_threadsafe(turn.expire)
+        self.loop_of(turn.lane[0]).call_soon_threadsafe(self._watch_deadline, turn)
+
+    def _watch_deadline(self, turn: Turn) -> None:
+        """When the timer fires the deadline may have moved, because a new input came."""
+        if turn.revoked:
+            return
+        if (seconds := turn.seconds_left) > 0:
+            self._deadlines[turn] = asyncio.get_running_loop().call_later(seconds, self._schedule, self._expire, turn)
+        else:
+            turn.expire()
 
     def _launch(self, turn: Turn) -> None:
-        loop = asyncio.get_running_loop()
-        seconds = turn.seconds_left
-        deadline = None if seconds is None else loop.call_later(seconds, self._schedule, self._expire, turn)
-
         def release(_: object) -> None:
             del self._tasks[turn]
-            if deadline:
+            if deadline := self._deadlines.pop(turn, None):
                 deadline.cancel()
             with self._lock:
                 self._slots[turn.lane].admitted.discard(turn)
                 self._schedule(self._admit, turn.lane)
 
-        self._tasks[turn] = loop.create_task(self._execute(turn))
+        self._tasks[turn] = asyncio.create_task(self._execute(turn))
         self._tasks[turn].add_done_callback(release)
 
     async def _execute(self, turn: Turn) -> None:
@@ -128,6 +134,8 @@ class SubagentExecutor:
             return
         try:
             turn.begin()
+            if turn.agent.parent:  # a lead has no deadline
+                self._watch_deadline(turn)
             await self._run_turn(turn)
         except (LeadhandError, ModelError) as error:
             turn.fail(str(error))

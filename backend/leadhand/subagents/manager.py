@@ -123,6 +123,8 @@ class OrchestrationManager:
             team = await self._open(thread_id)
             if must_exist and not team.state.seq:
                 raise NotFound(f"There is no thread {thread_id}.")
+            if team not in self._recent:
+                self._recent.append(team)
             result = action(team)
             await team.log.flushed()
             return result
@@ -165,6 +167,5 @@ class OrchestrationManager:
 
         team.log.on_failure = start_over
         self._teams[thread_id] = team
-        self._recent.append(team)
         team.recover()
         return team

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable, Mapping
 
 from leadhand import events as ev
 from leadhand.settings import Role
-from leadhand.state.agent import Agent, Step
+from leadhand.state.agent import Agent, Mail, Step
 from leadhand.state.reports import report, written_so_far
 from leadhand.store.log import Log
 from leadhand.subagents.executor import SubagentExecutor
 from leadhand.subagents.turn import Turn
+from leadhand.text import estimate_tokens
 
 MAX_RECOVERIES = 5
 ENDINGS: dict[ev.StopReason, ev.Ending] = {"error": "failed", "deadline": "timed_out"}
@@ -58,7 +59,10 @@ class Team:
     def keep_draft(self, agent: Agent) -> None:
         self.log.release_delta(agent.id)
         if (draft := agent.draft) and draft.text and not agent.open_calls:
-            reply = ev.Reply(draft.reply_id, draft.text, draft.reasoning, finish="interrupted")
+            # A stream that we closed reports no counts, but is billed all the same.
+            prompt = next((step.reply.usage.total_tokens for step in reversed(agent.steps())), 0)
+            usage = ev.Usage(prompt, estimate_tokens(draft.text + draft.reasoning), estimated=True)
+            reply = ev.Reply(draft.reply_id, draft.text, draft.reasoning, finish="interrupted", usage=usage)
             self.commit(ev.Replied(agent=agent.id, reply=reply))
 
     def abort(self, agent: Agent, reason: ev.StopReason, error: str, drop_queue: bool = False) -> None:
@@ -76,14 +80,15 @@ class Team:
         if step := agent.last_step:
             for call_id in list(step.open):
                 self.commit(self._last_word(agent, step, call_id))
-        unread = agent.inbox if drop_queue else [] if agent.working_on else agent.readable_mail()
+        unread, muted = _fate_of_mail(agent, reason, drop_queue)
         ended = ev.TurnEnded(
             agent=agent.id,
             status=ENDINGS.get(reason, "cancelled"),
             reason=reason,
             error=error,
             result=written_so_far(agent),
-            unread=[mail.id for mail in unread if not mail.about or (mail.wakes and not agent.working_on)],
+            unread=[mail.id for mail in unread],
+            muted=[mail.id for mail in muted],
         )
         self.commit(ended)
 
@@ -102,8 +107,6 @@ class Team:
         for agent in reversed(agents):
             if agent.recoveries > MAX_RECOVERIES:
                 self.abort(agent, "error", f"Leadhand stopped {agent.recoveries} times in a row during this step.")
-            elif agent.role not in self.roles:
-                self.abort(agent, "error", f"The role {agent.role} is no longer in the settings.", drop_queue=True)
         for agent in agents:
             self._align(agent)
 
@@ -123,14 +126,14 @@ class Team:
             self._executor.withdraw(self._turns.pop(agent))
         if agent.phase == "queued" and agent.is_led_by_program:
             self.log.append(ev.TurnStarted(agent=agent.id, attempt=agent.attempt + 1))
-        elif agent.phase == "queued" and agent not in self._turns and agent.role in self.roles:
-            self._turns[agent] = Turn(self, agent, self.roles[agent.role])
+        elif agent.phase == "queued" and agent not in self._turns:
+            self._turns[agent] = Turn(self, agent, self.roles.get(agent.role) or Role())
             self._executor.submit(self._turns[agent])
 
     def _last_word(self, agent: Agent, step: Step, call_id: str) -> ev.ToolFinished:
         """A result for a call whose turn is ending. A call without one would make providers refuse the history."""
         wait = agent.waits.get(call_id)
-        if wait and wait.mail[0].sent.awaited_by and (outcome := wait.mail[0].outcome):
+        if wait and wait.mail and wait.mail[0].sent.awaited_by and (outcome := wait.mail[0].outcome):
             text, failed = report(self.state.agents[outcome.agent], outcome), outcome.status != "completed"
         elif call_id in agent.questions:
             text, failed = "The turn ended before the user answered. Nothing was done.", True
@@ -139,3 +142,14 @@ class Team:
         else:
             text, failed = "The turn ended before this finished.", True
         return ev.ToolFinished(agent=agent.id, call_id=call_id, text=text, failed=failed)
+
+
+def _fate_of_mail(agent: Agent, reason: ev.StopReason, drop_queue: bool) -> tuple[list[Mail], list[Mail]]:
+    """The unread mail that ends with an aborted turn, and the notices that must not start the work up again."""
+    notices = [mail for mail in agent.inbox if mail.about]
+    if drop_queue:
+        return [mail for mail in agent.inbox if not mail.about], notices
+    unread = [] if agent.working_on else agent.readable_mail()  # a turn that never began takes its own mail along
+    if agent.parent:
+        return unread, notices
+    return unread, [mail for mail in notices if reason == "stopped_by_user" and mail.tree is agent.tree]

@@ -1,6 +1,7 @@
 """One attempt at one agent's turn. All that the attempt writes goes through here, and stops when it is revoked."""
 
 import asyncio
+import time
 from typing import TYPE_CHECKING
 
 from leadhand import events as ev
@@ -20,13 +21,18 @@ class Turn:
         self.attempt = agent.attempt + 1
         self.lane = (team.state.id, agent.depth)
         self.slot_limit = self.options.max_concurrent_subagents
-        self.seconds_left = max(0, role.timeout_seconds - agent.seconds_worked) if agent.parent else None
         self.revoked = False
         self.model_call: asyncio.Timeout | None = None  # expire it to interrupt the call
 
     @property
     def expected_phase(self) -> str:
         return "running" if self.agent.attempt == self.attempt else "queued"
+
+    @property
+    def seconds_left(self) -> float:
+        """Until the deadline, which counts working time since the latest input."""
+        agent = self.agent
+        return self.role.timeout_seconds - (agent.seconds_worked_by(time.time()) - agent.seconds_before_input)
 
     def begin(self) -> None:
         self.record(ev.TurnStarted(agent=self.agent.id))

@@ -11,6 +11,8 @@ from leadhand.subagents import commands
 from leadhand.text import clip
 from leadhand.tools.tool import Result, Use
 
+SENDS = ("update_async_task", "send_input")
+
 
 async def start(use: Use, role: str, description: str, brief: str, awaited: bool = False) -> Mail:
     if not brief.strip():
@@ -82,7 +84,9 @@ async def wait(use: Use, ids: Sequence[str], match: ev.Match, seconds: float | N
     """Wait for the inputs that the children had when this call began, even across a restart."""
     children = list(dict.fromkeys(find(use, each) for each in ids))
     if use.call_id not in use.agent.waits:
-        latest = [child.latest_mail.id for child in children if child.latest_mail]
+        if use.turn.options.review_delegations and any(call.name in SENDS for call in use.agent.open_calls.values()):
+            raise Conflict("Not waiting yet: your message goes out only after the user's review. Wait again then.")
+        latest = [mail.id for mail in map(_last_to_be_answered, children) if mail]
         until = None if seconds is None else time.time() + seconds
         use.turn.record(
             ev.WaitBegan(agent=use.agent.id, call_id=use.call_id, mail_ids=latest, match=match, until=until)
@@ -90,3 +94,8 @@ async def wait(use: Use, ids: Sequence[str], match: ev.Match, seconds: float | N
     began = use.agent.waits[use.call_id]
     await commands.wait(use.team, began.mail, match, None if began.until is None else began.until - time.time())
     return news(use, children)
+
+
+def _last_to_be_answered(child: Agent) -> Mail | None:
+    """Steering mail overtakes the queue, so the latest sent need not be the last answered."""
+    return next((mail for mail in reversed(child.inbox) if not mail.sent.steer), child.latest_mail)

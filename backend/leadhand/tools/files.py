@@ -5,14 +5,13 @@ import itertools
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated
 
 import regex
-from pydantic import Field
+from pydantic import NonNegativeInt
 from wcmatch.glob import BRACE, DOTGLOB, GLOBSTAR, MATCHBASE, globmatch
 
 from leadhand.errors import InvalidInput, NotFound
-from leadhand.text import clip, head_within
+from leadhand.text import clip
 from leadhand.tools.tool import Result, Use, tool
 
 LISTED = 500
@@ -58,13 +57,9 @@ def grep(use: Use, pattern: str, path: str = ".", glob: str = "*") -> str:
 
 
 @tool(repeatable=True)
-def read_file(use: Use, path: str, offset: Annotated[int, Field(ge=0)] = 0) -> str:
+def read_file(use: Use, path: str, offset: NonNegativeInt = 0) -> str:
     """Read a text file. A long one comes in parts, each of which ends with the offset of the next."""
-    text = use.workspace.read(path, use.agent.id)
-    part = head_within(text[offset:], use.room - 50)
-    if (end := offset + len(part)) < len(text):
-        return f"{part}\n[Characters {offset} to {end} of {len(text)}. Read on with offset={end}.]"
-    return part or (f"The file ends at offset {len(text)}." if text else "The file is empty.")
+    return use.part_of(use.workspace.read(path, use.agent.id) or "The file is empty.", offset)
 
 
 @tool(repeatable=False)

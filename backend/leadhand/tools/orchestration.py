@@ -41,6 +41,5 @@ async def close_agent(use: Use, agent_id: str) -> Result:
     child = delegation.find(use, agent_id)
     commands.close(use.team, child)
     unseen = delegation.news(use, [child])
-    return Result(
-        f"Closed agent {child.id}.\n\n{unseen.text * bool(unseen.reported)}".strip(), reported=unseen.reported
-    )
+    closed = f"Closed agent {child.id}."
+    return Result(f"{closed}\n\n{unseen.text}" if unseen.reported else closed, reported=unseen.reported)

@@ -1,5 +1,7 @@
 """Delegating and waiting, in one call."""
 
+from pydantic import NonNegativeInt
+
 from leadhand.state.reports import report, transcript
 from leadhand.subagents import commands
 from leadhand.tools import delegation
@@ -18,6 +20,6 @@ async def task(use: Use, description: str, prompt: str, subagent_type: str = "ge
 
 
 @tool(repeatable=True)
-async def read_task_transcript(use: Use, task_id: str) -> str:
+async def read_task_transcript(use: Use, task_id: str, offset: NonNegativeInt = 0) -> str:
     """Read all that one of your subagents said and did, when its result leaves something out."""
-    return transcript(delegation.find(use, task_id))
+    return use.part_of(transcript(delegation.find(use, task_id)), offset)

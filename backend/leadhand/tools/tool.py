@@ -18,6 +18,7 @@ from leadhand.events import Json
 from leadhand.state.agent import Agent
 from leadhand.subagents.team import Team
 from leadhand.subagents.turn import Turn
+from leadhand.text import head_within
 from leadhand.workspace.folder import Workspace
 
 
@@ -37,6 +38,13 @@ class Use:
     @property
     def team(self) -> Team:
         return self.turn.team
+
+    def part_of(self, text: str, offset: int) -> str:
+        """As much from `offset` on as there is room for, and how to get the rest."""
+        part = head_within(text[offset : offset + self.room * 4], self.room - 50)
+        if (end := offset + len(part)) < len(text):
+            return f"{part}\n[Characters {offset} to {end} of {len(text)}. Read on with offset={end}.]"
+        return part or f"It ends at offset {len(text)}."
 
 
 @dataclass(frozen=True)

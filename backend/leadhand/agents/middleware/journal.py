@@ -1,6 +1,7 @@
 """Keeps the graph and the log in step: mail comes in, and each reply and result goes out as it lands."""
 
 import asyncio
+import dataclasses
 import logging
 from collections.abc import Awaitable, Callable
 from typing import Any, cast
@@ -105,10 +106,11 @@ async def _fit(use: Use, result: Result) -> Result:
     """A result too large for the context goes to a file, and its start and end stand in for it."""
     if estimate_tokens(result.text) <= use.room:
         return result
-    path = await asyncio.to_thread(use.workspace.write, f".results/{use.call_id}.txt", result.text, use.agent.id)
     head = head_within(result.text, use.room // 2)
     tail = head_within(result.text[::-1], use.room // 4)[::-1]
-    gap = (
-        f"\n[Cut for length. All {len(result.text)} characters are in {path}; this part ends at offset {len(head)}.]\n"
-    )
-    return Result(head + gap + tail, result.failed, result.files, result.reported)
+    try:
+        path = await asyncio.to_thread(use.workspace.write, f".results/{use.call_id}.txt", result.text, use.agent.id)
+        rest = f"All {len(result.text)} characters are in {path}; this part ends at offset {len(head)}."
+    except (OSError, LeadhandError):
+        rest = "The whole could not be saved to a file."
+    return dataclasses.replace(result, text=f"{head}\n[Cut for length. {rest}]\n{tail}")

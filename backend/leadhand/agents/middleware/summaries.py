@@ -6,10 +6,11 @@ from langchain_core.exceptions import ContextOverflowError, ModelError
 
 from leadhand import events as ev
 from leadhand.agents.context import CallModel, Middleware, Request, Response, StartOver, TurnContext
+from leadhand.agents.messages import tokens_in
 from leadhand.agents.prompts import render
 from leadhand.models.failures import ProviderError
 from leadhand.models.reply import reply_in
-from leadhand.state.agent import Agent, Mail
+from leadhand.state.agent import Mail, Step
 from leadhand.state.reports import transcript
 from leadhand.text import estimate_tokens, head_within
 from leadhand.tools.delegation import roster
@@ -17,10 +18,11 @@ from leadhand.tools.delegation import roster
 # Shares of the window
 FULL = 0.8
 KEPT = 0.2
-KEPT_FOR_LATEST = 0.5
+KEPT_FOR_UNSEEN = 0.5
+REQUESTS = 0.3
+EACH_LIST = 0.07
 PER_SUMMARY_CALL = 0.5
 SMALLEST_WINDOW = 1000
-ROSTER_LINES = 200
 logger = logging.getLogger(__name__)
 
 
@@ -45,49 +47,64 @@ class Summaries(Middleware):
 def _size(context: TurnContext) -> int:
     """The next request's tokens: the provider's count for the last one, plus an estimate of what came since."""
     agent = context.turn.agent
-    start = agent.summary.covers if agent.summary else 0
-    for position in range(len(agent.history) - 1, max(start, agent.summarised_at) - 1, -1):
-        if (reply := getattr(agent.history[position], "reply", None)) and reply.usage.input_tokens:
-            return int(reply.usage.input_tokens) + estimate_tokens(transcript(agent, position))
-    known = context.system_prompt + (agent.summary.text if agent.summary else "")
-    return estimate_tokens(known + transcript(agent, start))
+    for position in reversed(range(agent.summarised_at, len(agent.history))):
+        if isinstance(step := agent.history[position], Step) and step.reply.model:
+            return step.reply.usage.input_tokens + tokens_in(agent.history[position:], context)
+    start, summary = (agent.summary.covers, agent.summary.text) if agent.summary else (0, "")
+    return estimate_tokens(context.system_prompt + summary) + tokens_in(agent.history[start:], context)
 
 
-def _cut(agent: Agent, start: int, window: int, keep_latest: bool) -> int:
+def _cut(context: TurnContext, start: int, keep_latest: bool) -> int:
     """Where the kept part begins. A reply and its results are one entry, so they are never parted."""
-    cut, kept = len(agent.history), 0
+    history = context.turn.agent.history
+    cut, kept, share = len(history), 0, KEPT_FOR_UNSEEN
     while keep_latest and cut > start:
-        kept += estimate_tokens(transcript(agent, cut - 1, cut))
-        if kept > window * (KEPT_FOR_LATEST if cut == len(agent.history) else KEPT):
+        kept += tokens_in(history[cut - 1 : cut], context)
+        if kept > context.window * share:
             break
         cut -= 1
-    if cut == len(agent.history) and isinstance(latest := agent.history[-1], Mail) and not latest.about:
-        cut -= 1  # a request that has not been read yet is never paraphrased
+        share = KEPT if isinstance(history[cut], Step) else share
+    if cut == len(history) and isinstance(latest := history[-1], Mail) and not latest.about:
+        cut -= 1  # a request that the model has not seen yet is never paraphrased
     return cut
 
 
 async def _summarise(context: TurnContext, keep_latest: bool) -> None:
     """Raises `StartOver` once a summary is in the log. Returns if there is nothing to gain."""
     turn, agent = context.turn, context.turn.agent
-    start = agent.summary.covers if agent.summary else 0
-    cut = _cut(agent, start, context.window, keep_latest)
-    requests = [mail for mail in agent.working_on if not mail.about and mail in agent.history[:cut]]
+    start, notes = (agent.summary.covers, agent.summary.notes) if agent.summary else (0, "")
+    cut = _cut(context, start, keep_latest)
+    # A retry or a notice continues an earlier request: a child's brief, or the message that began the lead's tree.
+    origin = agent.history[0] if agent.parent else turn.state.mail.get(agent.tree.id)
+    requests = [
+        entry
+        for entry in agent.history[:cut]
+        if isinstance(entry, Mail) and not entry.about and (entry is origin or entry in agent.working_on)
+    ]
     if all(entry in requests for entry in agent.history[start:cut]):
         return
-    notes, usage = await _take_notes(
-        context, agent.summary.notes if agent.summary else "", transcript(agent, start, cut)
-    )
-    children = sorted(agent.children, key=lambda child: child.is_active)[-ROSTER_LINES:]
-    text = render(
-        "summary",
-        notes=notes,
-        requests=[agent.revisions.get(mail.id, mail.sent.text) for mail in requests],
-        todos=agent.todos,
-        roster=roster(children) if children else "",
-        files=[*turn.state.uploads, *agent.files],
-    )
+    notes, usage = await _take_notes(context, notes, transcript(agent, start, cut))
+    text = render("summary", notes=notes, **_live_facts(context, requests))
     turn.record(ev.Summarised(agent=agent.id, text=text, notes=notes, covers=cut, usage=usage))
     raise StartOver
+
+
+def _live_facts(context: TurnContext, requests: list[Mail]) -> dict[str, str]:
+    """What must outlast any summary. Each has a bounded share, or the summary itself could overflow."""
+    agent = context.turn.agent
+
+    def within(share: float, text: str) -> str:
+        head = head_within(text, int(context.window * share))
+        return text if head == text else f"{head}\n[There is more than fits here.]"
+
+    children = sorted(agent.children, key=lambda child: (child.is_active, child.created_at), reverse=True)
+    texts = [within(REQUESTS / len(requests), agent.revisions.get(mail.id, mail.sent.text)) for mail in requests]
+    return {
+        "requests": "\n\n".join(texts),
+        "todos": within(EACH_LIST, "\n".join(f"[{t.status}] {t.subject}: {t.description}" for t in agent.todos)),
+        "roster": within(EACH_LIST, roster(children) if children else ""),
+        "files": within(EACH_LIST, "\n".join([*context.turn.state.uploads, *agent.files])),
+    }
 
 
 async def _take_notes(context: TurnContext, notes: str, history: str) -> tuple[str, ev.Usage]:

@@ -59,7 +59,7 @@ def spending(usage: Usage) -> str:
 
 
 def seconds_worked(agent: Agent) -> float:
-    return round(agent.seconds_worked + (time.time() - agent.updated_at if agent.phase == "running" else 0), 1)
+    return round(agent.seconds_worked_by(time.time()), 1)
 
 
 def subject(call: Call) -> str:

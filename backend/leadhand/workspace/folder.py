@@ -3,11 +3,12 @@
 The methods block: call them from a worker thread.
 """
 
+import contextlib
+import io
 import itertools
 import os
 import re
 import shutil
-import tempfile
 import threading
 import unicodedata
 import weakref
@@ -66,13 +67,13 @@ class Workspace:
 
     def write(self, path: str, text: str, writer: str) -> str:
         file = self.locate(path)
-        with self._lock:
+        with self._staged(io.BytesIO(text.encode())) as staged, self._lock:
             if file in self._up_to_date and writer not in self._up_to_date[file]:
                 raise Conflict(
                     f"Not written: agent {self._last_writer[file]} has changed {path}, and you have not read that "
                     "version. Read it first, or write to another file."
                 )
-            self._replace(file, text.encode())
+            self._place(staged, file)
             self._last_writer[file], self._up_to_date[file] = writer, {writer}
         return self.name_of(file)
 
@@ -91,9 +92,11 @@ class Workspace:
                 advice = "Add lines around it, or set replace_all." if count else "Read the file and copy it exactly."
                 raise InvalidInput(f"old_string occurs {count} times in {path}. {advice}")
             try:
-                self._replace(file, text.replace(old, new).encode("utf-8" if encoding == "ascii" else encoding))
+                edited = text.replace(old, new).encode("utf-8" if encoding == "ascii" else encoding)
             except UnicodeEncodeError:
                 raise InvalidInput(f"{path} is in {encoding}, which lacks a character of the result.") from None
+            with self._staged(io.BytesIO(edited)) as staged:
+                self._place(staged, file)
             was_current = writer in self._up_to_date.get(file, {writer})
             self._last_writer[file] = writer if was_current else self._last_writer[file]
             self._up_to_date[file] = {writer} if was_current else set()
@@ -103,14 +106,10 @@ class Workspace:
         """Store a file under uploads/, beside any other of the same name and never over it."""
         wanted = Path(_safe_name(name))
         names = (f"{wanted.stem} ({n}){wanted.suffix}" if n > 1 else wanted.name for n in itertools.count(1))
-        with tempfile.NamedTemporaryFile(dir=self._staging, delete=False) as staged:
-            shutil.copyfileobj(content, staged)
-            staged.flush()
-            os.fsync(staged.fileno())
-        with self._lock:
-            (folder := self.locate("uploads")).mkdir(parents=True, exist_ok=True)
+        folder = self.locate("uploads")
+        with self._staged(content) as staged, self._lock:
             file = next(folder / each for each in names if not os.path.lexists(folder / each))
-            Path(staged.name).replace(file)
+            self._place(staged, file)
         return self.name_of(file)
 
     def _decode(self, file: Path, errors: str = "replace") -> tuple[str, str]:
@@ -118,17 +117,25 @@ class Workspace:
             raise InvalidInput(f"{self.name_of(file)} is over {MAX_TEXT_BYTES // 10**6} MB, too large to read.")
         return decode(file.read_bytes(), self.name_of(file), errors)
 
-    def _replace(self, file: Path, data: bytes) -> None:
-        """All or nothing, so that a crash or a parallel reader never meets half a file."""
+    @contextlib.contextmanager
+    def _staged(self, content: BinaryIO) -> Iterator[Path]:
+        """A finished copy to move into place, so that a crash or a parallel reader never meets half a file."""
+        staged = self._staging / os.urandom(16).hex()
+        try:
+            with staged.open("wb") as copy:
+                shutil.copyfileobj(content, copy)
+                copy.flush()
+                os.fsync(copy.fileno())
+            yield staged
+        finally:
+            staged.unlink(missing_ok=True)
+
+    def _place(self, staged: Path, file: Path) -> None:
         if file == self.root or file.is_dir():
             raise InvalidInput(f"{self.name_of(file)} is a folder, not a file.")
-        staged = self._staging / os.urandom(16).hex()
-        staged.write_bytes(data)
-        try:
-            staged.replace(file)
-        except FileNotFoundError:
-            file.parent.mkdir(parents=True, exist_ok=True)
-            staged.replace(file)
+        if not file.parent.exists():
+            file.parent.mkdir(parents=True)
+        staged.replace(file)
 
 
 class Workspaces:

@@ -32,7 +32,7 @@ class Task(msgspec.Struct, frozen=True):
 
     @property
     def brief(self) -> str:
-        return f"{self.job}\n\nFile: {self.file}" if self.file else self.job
+        return f"Read {self.file}. {self.job}" if self.file else self.job
 
 
 class Plan(msgspec.Struct):
@@ -54,23 +54,19 @@ class Chooser:
     def write(self, reply_id: str, text: str = "", reasoning: str = "") -> None:
         pass
 
-    async def plan(self, request: str, attached: list[str], known: list[str], earlier: str) -> list[Task]:
-        """No tasks means that the lead answers by itself. Files attached to the request always get some."""
-        one_for_each = [Task(request, path) for path in attached]
-        if len(attached) > MOST_PLANNED_FILES:
+    async def plan(self, request: str, files: list[str]) -> list[Task]:
+        """No tasks means that the lead answers by itself. A request with files always gets some."""
+        one_for_each = [Task(request, path) for path in files]
+        if len(files) > MOST_PLANNED_FILES:
             return one_for_each
-        named = [path for path in known if mentions(request, PurePosixPath(path).name)]
-        files = list(dict.fromkeys([*attached, *named])) or known[-MOST_PLANNED_FILES:]
-        lines = [f"Earlier: {clip(earlier, 300)}"] if earlier else []
-        lines.append(f"Request: {clip(request, REQUEST_CHARACTERS)}")
-        lines += [f"Files: {', '.join(files)}"] if files else []
+        question = f"Request: {clip(request, REQUEST_CHARACTERS)}" + (f"\nFiles: {', '.join(files)}" if files else "")
 
-        plan = await self._choose("compact_plan", "\n".join(lines), _plan_schema(files, bool(attached or named)), Plan)
+        plan = await self._choose("compact_plan", question, _plan_schema(files), Plan)
         if plan is None:
             return one_for_each
         tasks = list(dict.fromkeys(plan.tasks))
         # One subagent with no file knows nothing that the lead does not.
-        return tasks if len(tasks) > 1 or any(task.file for task in tasks) else []
+        return tasks if files or len(tasks) > 1 else []
 
     async def file_to_save(self, request: str, known: list[str]) -> str | None:
         """Only a new file that the request names can be chosen, so nothing of the user's is overwritten."""
@@ -97,12 +93,11 @@ def mentions(text: str, name: str) -> bool:
     return re.search(rf"(?<![\w.-]){re.escape(name)}(?![.-]?\w)", text, re.ASCII) is not None
 
 
-def _plan_schema(files: list[str], needs_files: bool) -> ev.Json:
-    job = {"type": "string", "minLength": 1}
-    kinds = [_object(file={"enum": files}, job=job)] if files else []
-    kinds += [] if needs_files else [_object(job=job)]
-    most = len(files) if needs_files else max(len(files), MOST_TASKS_WITHOUT_FILES)
-    return _object(tasks={"type": "array", "items": {"anyOf": kinds}, "minItems": int(needs_files), "maxItems": most})
+def _plan_schema(files: list[str]) -> ev.Json:
+    job = {"type": "string"}
+    task = _object(file={"enum": files}, job=job) if files else _object(job=job)
+    counts = {"minItems": 1, "maxItems": len(files)} if files else {"maxItems": MOST_TASKS_WITHOUT_FILES}
+    return _object(tasks={"type": "array", "items": task, **counts})
 
 
 def _object(**properties: ev.Json) -> ev.Json:

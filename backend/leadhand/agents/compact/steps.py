@@ -42,12 +42,12 @@ async def _gather(context: TurnContext, chooser: choices.Chooser, allowed: set[s
         wanted = [path for path in files if choices.mentions(said, path) and path not in read]
     else:
         text = "\n".join(each.text for each in inputs)
-        attached = [path for each in inputs for path in each.files]
+        # Other files are left out: shown them, the model has them all read again at a word of thanks.
+        named = [path for path in files if choices.mentions(text, path.rpartition("/")[2])]
+        wanted = list(dict.fromkeys([*(path for each in inputs for path in each.files), *named]))
         if "task" in allowed:
-            earlier = _inputs(agent.history)[: -len(inputs)]
-            tasks = await chooser.plan(text, attached, files, earlier[-1].text if earlier else "")
+            tasks = await chooser.plan(text, wanted)
             return [("task", {"description": task.title, "prompt": task.brief}) for task in tasks]
-        wanted = attached or [path for path in files if choices.mentions(text, path.rpartition("/")[2])]
     return [("read_file", {"path": path}) for path in wanted if "read_file" in allowed]
 
 

@@ -46,14 +46,10 @@ def test_three_replies_stream_side_by_side_and_hanging_up_frees_their_slots(endp
     assert recite(endpoint) == "abcde"
 
 
-def test_our_template_shows_the_model_its_own_calls_and_their_results(endpoint):
-    call = {"id": "1", "type": "function", "function": {"name": "ls", "arguments": '{"path": "docs"}'}}
-    history = [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "tool_call_id": "1", "content": "a.md"}]
+def test_smollm3_is_prompted_not_to_think_aloud(endpoint):
     with client_of(endpoint) as client:
-        url = endpoint.base_url.replace("/v1", "/apply-template")
-        prompt = client.post(url, json={"messages": HELLO["messages"] + history}).json()["prompt"]
-    assert '<tool_call>\n{"name": "ls", "arguments": {"path": "docs"}}\n</tool_call>' in prompt
-    assert "<tool_response>\na.md\n</tool_response>" in prompt
+        prompt = client.post(endpoint.base_url.replace("/v1", "/apply-template"), json=HELLO).json()["prompt"]
+    assert prompt.endswith("user\nHello<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n")
 
 
 def test_a_running_server_is_reused_a_crashed_one_replaced_and_close_ends_it(local, gguf_file):

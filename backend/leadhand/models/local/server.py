@@ -11,7 +11,7 @@ from leadhand.models.local.source import LocalModelError, Source
 _SLOTS = 3  # requests that stream side by side; more wait their turn
 _MOST_THREADS = 8  # past this, memory bandwidth is the limit and more threads only contend
 _ERRORS_ONLY = 1
-_TEMPLATES = Path(__file__).parent / "templates"
+_SMOLLM3_TEMPLATE = Path(__file__).with_name("smollm3.jinja")
 
 
 def start_server(source: Source, context_tokens: int, api_key: str) -> Any:
@@ -42,6 +42,5 @@ def start_server(source: Source, context_tokens: int, api_key: str) -> Any:
 
 
 def _chat_template(name: str) -> str:
-    """Ours for a family whose own template leaves out tool calls; otherwise empty, which means the file's own."""
-    ours = (path for path in _TEMPLATES.glob("*.jinja") if path.stem in name.lower())
-    return next((path.read_text("utf-8") for path in ours), "")
+    """Empty means the file's own. SmolLM3's adds the date, so answers would change from day to day."""
+    return _SMOLLM3_TEMPLATE.read_text("utf-8") if "smollm3" in name.lower() else ""

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from leadhand.events import Call, Json
+from leadhand.events import Call, Json, derived_id
 from leadhand.text import clip, well_formed
 
 CUT_OFF = (
@@ -40,6 +40,11 @@ class RawCall:
             objects = [each for each in objects if each != {}]
         for position, each in enumerate(objects or [{}]):
             yield RawCall(name=self.name) if position else self, each if isinstance(each, dict) else None
+
+
+def call_id_at(reply_id: str, position: int) -> str:
+    """Short enough for any provider, and known as soon as the call begins to stream."""
+    return "call_" + derived_id(reply_id, position).replace("-", "")[:24]
 
 
 def check(call_id: str, raw: RawCall, args: Json | None, schemas: Mapping[str, Json], cut_off: bool) -> Call:

@@ -6,8 +6,8 @@ from typing import Protocol
 
 from langchain_core.messages import AIMessage, BaseMessage
 
-from leadhand.events import Call, Finish, Json, Reply, Usage, derived_id, new_id
-from leadhand.models.calls import RawCall, check
+from leadhand.events import Call, Finish, Json, Reply, Usage, new_id
+from leadhand.models.calls import RawCall, call_id_at, check
 from leadhand.models.request import Request
 from leadhand.text import estimate_tokens, well_formed
 
@@ -90,8 +90,7 @@ class ReplyBuilder:
         for position, (raw, args) in enumerate(parsed):
             # Even arguments that parse may have been closed by the server, so the last call of a cut reply never runs.
             is_cut = cut_off and (args is None or position == len(parsed) - 1)
-            call_id = "call_" + derived_id(self.id, position).replace("-", "")[:24]
-            calls.append(check(call_id, raw, args, schemas, is_cut))
+            calls.append(check(call_id_at(self.id, position), raw, args, schemas, is_cut))
         return calls
 
 

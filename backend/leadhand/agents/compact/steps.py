@@ -9,6 +9,7 @@ from leadhand import events as ev
 from leadhand.agents.compact import choices, view
 from leadhand.agents.context import CallModel, Request, Response, TurnContext
 from leadhand.errors import InvalidInput
+from leadhand.models.calls import call_id_at
 from leadhand.models.reply import as_message, reply_in
 from leadhand.state.agent import Agent, HistoryEntry, Mail, Step
 
@@ -97,5 +98,5 @@ def _known_files(context: TurnContext) -> list[str]:
 
 
 def _with_calls(reply: ev.Reply, uses: list[ToolUse]) -> ev.Reply:
-    ids = ("call_" + ev.derived_id(reply.id, position).replace("-", "")[:24] for position in itertools.count())
-    return msgspec.structs.replace(reply, calls=[ev.Call(next(ids), name, args) for name, args in uses])
+    calls = [ev.Call(call_id_at(reply.id, position), name, args) for position, (name, args) in enumerate(uses)]
+    return msgspec.structs.replace(reply, calls=calls)

@@ -1,26 +1,34 @@
-"""Makes sure that the browser tests have a Chromium: one on PATH, else Playwright's, else the system's package."""
+"""Makes sure that the browser tests have a Chromium: one on PATH, the system's package, or Playwright's own."""
 
 import os
 import shutil
 import subprocess
 import sys
 
+IS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
+
 
 def succeeds(*command: str) -> bool:
     return bool(shutil.which(command[0])) and subprocess.run(command, check=False).returncode == 0
 
 
-def main() -> None:
-    if shutil.which("chromium") or shutil.which("chromium-browser"):
-        return
-    is_root = hasattr(os, "geteuid") and os.geteuid() == 0
-    libraries = ["--with-deps"] if is_root and shutil.which("apt-get") else []
-    if succeeds(sys.executable, "-m", "playwright", "install", "--only-shell", *libraries, "chromium"):
-        return
-    apt = ["apt-get"] if is_root else ["sudo", "apt-get"]
-    if not (succeeds(*apt, "update", "-qq") and succeeds(*apt, "install", "-y", "-qq", "chromium")):
-        sys.exit("The tests need Chromium. Install it so that `chromium` is on PATH.")
+def on_path() -> bool:
+    return bool(shutil.which("chromium") or shutil.which("chromium-browser"))
+
+
+def from_apt() -> bool:
+    apt = ["apt-get"] if IS_ROOT else ["sudo", "apt-get"]
+    if not shutil.which("apt-get") or not succeeds(*apt, "update", "-qq"):
+        return False
+    return succeeds(*apt, "install", "-y", "-qq", "chromium") and on_path()
+
+
+def from_playwright() -> bool:
+    return succeeds(sys.executable, "-m", "playwright", "install", "--only-shell", "chromium")
 
 
 if __name__ == "__main__":
-    main()
+    # The package brings the libraries that a bare container lacks, but other users would be asked for a password.
+    ways = (on_path, from_apt, from_playwright) if IS_ROOT else (on_path, from_playwright, from_apt)
+    if not any(way() for way in ways):
+        sys.exit("The tests need Chromium. Install it so that `chromium` is on PATH.")

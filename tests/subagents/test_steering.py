@@ -1,7 +1,9 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.support.client import eventually, run_body
+import pytest
+
+from tests.support.client import run_body
 from tests.support.plays import ECHO, background, call, calls, fan_out, say, task
 
 
@@ -143,25 +145,19 @@ def test_briefs_are_approved_edited_or_dropped_before_they_spend_anything(thread
     assert "changed the brief" in edited
 
 
-def test_a_spent_budget_pauses_the_whole_tree_with_one_question(thread, model):
-    steps = [calls(call("ls"), tokens=3000, gate="go"), say("done <tag>")]
-    model.plays(lead=fan_out("sub", "abc"), sub=steps)
-    for verdict, statuses in [("stop", ["cancelled"] * 3), ("continue", ["completed"] * 3)]:
-        model.reset()
-        model.plays(lead=fan_out("sub", "abc"), sub=steps)
-        run = thread.start(max_total_tokens=14_000 if verdict == "continue" else 4_000)
-        model.await_requests("sub", 3)
-        model.open("go")
-        values = thread.join(run)
-        (question,) = values["__interrupt__"]
-        assert question["value"]["kind"] == "budget"
-        assert "waiting" in thread.statuses()[-3:] or verdict == "continue"
-        spent = len(model.requests())
+@pytest.mark.parametrize(("verdict", "status", "requests"), [("stop", "cancelled", 4), ("continue", "completed", 8)])
+def test_a_spent_budget_pauses_the_whole_tree_with_one_question(thread, model, verdict, status, requests):
+    model.plays(lead=fan_out("sub", "abc"), sub=[calls(call("ls"), tokens=3000, gate="go"), say("done <tag>")])
+    run = thread.start(max_total_tokens=4000)
+    model.await_requests("sub", 3)
+    model.open("go")
+    values = thread.join(run)
+    assert [question["value"]["kind"] for question in values["__interrupt__"]] == ["budget"]
+    assert (thread.statuses(), len(model.requests())) == (["waiting"] * 3, 4)
 
-        while "__interrupt__" in values:
-            values = thread.resume(verdict)
-        assert thread.statuses()[-3:] == statuses
-        assert (len(model.requests()) == spent) == (verdict == "stop")
+    while "__interrupt__" in values:
+        values = thread.resume(verdict)
+    assert (thread.statuses(), len(model.requests())) == ([status] * 3, requests)
 
 
 def test_usage_and_cost_add_up_over_the_tree(thread, model):
@@ -169,7 +165,7 @@ def test_usage_and_cost_add_up_over_the_tree(thread, model):
     total = thread.wait(model_name="gpt-4o")["usage"]
     assert total["input_tokens"] == sum(request["bytes"] // 4 for request in model.requests())
     assert round(total["cost"], 8) == round(total["input_tokens"] * 2.5e-6 + total["output_tokens"] * 1e-5, 8)
-    eventually(lambda: all(0 < each["usage"]["cost"] < total["cost"] for each in thread.tasks()))
+    assert all(0 < each["usage"]["cost"] < total["cost"] for each in thread.tasks())
 
 
 def test_a_steering_message_that_asks_for_review_gets_it(thread, model):

@@ -196,3 +196,18 @@ def test_a_wait_beside_a_message_under_review_never_reports_the_old_result_as_ne
     thread.wait()
     thread.wait("[[play:again]]", review_delegations=True)
     assert "Wait again" in thread.results()[-1]
+
+
+def test_waiting_for_an_agent_with_no_input_returns_even_while_another_asks(thread, model):
+    lead = [
+        calls(call("spawn_agent"), call("spawn_agent")),
+        calls(call("send_input", agent_id="<id:0>", message="[[play:asker]]")),
+        calls(call("wait_agent", agent_ids=["<id:1>"], match="any"), gate="wait"),
+        ECHO,
+    ]
+    model.plays(lead=lead, asker=[calls(call("ask_user", question="Sure?"))])
+    run = thread.start(assistant_id="orchestrator")
+    model.await_requests("asker")
+    thread.await_statuses("waiting", "waiting")
+    model.open("wait")
+    assert "has no new result" in thread.join(run)["messages"][-1]["content"]

@@ -80,6 +80,11 @@ class Wait:
     match: Match = "all"
     until: float | None = None
 
+    @property
+    def is_met(self) -> bool:
+        enough = any if self.match == "any" and self.mail else all
+        return enough(mail.outcome for mail in self.mail)
+
 
 HistoryEntry = Mail | Step | Reminded | TurnEnded
 

@@ -58,9 +58,8 @@ class Conversation:
             wait = agent.waits.get(call_id)
             if wait is None or wait.until is not None:
                 return call_id in agent.questions
-            pending = [self.agents[mail.sent.agent] for mail in wait.mail if not mail.outcome]
-            is_over = len(pending) < len(wait.mail) if wait.match == "any" else not pending
-            return not is_over and all(child.phase == "paused" for child in pending)
+            pending = (self.agents[mail.sent.agent] for mail in wait.mail if not mail.outcome)
+            return not wait.is_met and all(child.phase == "paused" for child in pending)
 
         if BUDGET in agent.questions:
             return True

@@ -5,13 +5,13 @@ Given the same ids, `spawn` and `send` do their work once. That is what lets a c
 
 import asyncio
 import contextlib
-from collections.abc import Sequence
+import time
 
 import msgspec
 
 from leadhand import events as ev
 from leadhand.errors import Conflict, InvalidInput
-from leadhand.state.agent import Agent, Mail
+from leadhand.state.agent import Agent, Mail, Wait
 from leadhand.state.reports import PARTIAL
 from leadhand.subagents.team import Team
 
@@ -59,12 +59,11 @@ def send(team: Team, mail: ev.MailSent, interrupt: bool = False) -> Mail:
     return team.state.mail[mail.id]
 
 
-async def wait(team: Team, awaited: Sequence[Mail], match: ev.Match, seconds: float | None = None) -> None:
-    enough = any if match == "any" and awaited else all
-    agents = [team.state.agents[mail.sent.agent] for mail in awaited]
+async def wait(team: Team, wanted: Wait) -> None:
+    agents = [team.state.agents[mail.sent.agent] for mail in wanted.mail]
     with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await team.until(agents, lambda: enough(mail.outcome for mail in awaited))
+        async with asyncio.timeout(None if wanted.until is None else wanted.until - time.time()):
+            await team.until(agents, lambda: wanted.is_met)
 
 
 def retry(team: Team, agent: Agent) -> Mail:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
@@ -11,6 +12,7 @@ from typing import TypeVar
 from leadhand import events as ev
 from leadhand.errors import Conflict, NotFound, StorageFailure
 from leadhand.settings import Role
+from leadhand.state.agent import Wait
 from leadhand.state.conversation import Conversation
 from leadhand.store.database import Database
 from leadhand.store.feed import Subscription
@@ -86,7 +88,8 @@ class OrchestrationManager:
             if unknown := [mail_id for mail_id in mail_ids if mail_id not in team.state.mail]:
                 raise NotFound(f"This conversation has no input {unknown[0]}.")
             awaited = [team.state.mail[mail_id] for mail_id in mail_ids]
-            await commands.wait(team, awaited, match, timeout_seconds)
+            until = None if timeout_seconds is None else time.time() + timeout_seconds
+            await commands.wait(team, Wait(awaited, match, until))
             finished = {mail.id: mail.outcome for mail in awaited if mail.outcome}
             await team.log.flushed()
             return finished

@@ -91,8 +91,7 @@ async def wait(use: Use, ids: Sequence[str], match: ev.Match, seconds: float | N
         use.turn.record(
             ev.WaitBegan(agent=use.agent.id, call_id=use.call_id, mail_ids=latest, match=match, until=until)
         )
-    began = use.agent.waits[use.call_id]
-    await commands.wait(use.team, began.mail, match, None if began.until is None else began.until - time.time())
+    await commands.wait(use.team, use.agent.waits[use.call_id])
     return news(use, children)
 
 

@@ -13,7 +13,7 @@ async def task(use: Use, description: str, prompt: str, subagent_type: str = "ge
     """Hand one piece of work to a subagent and get its result. Calls in the same reply run in parallel.
     description is a title of a few words. prompt is the whole brief: the subagent sees nothing else."""
     mail = await delegation.start(use, subagent_type or "general-purpose", description, prompt, awaited=True)
-    await commands.wait(use.team, [mail], "all")
+    await commands.wait(use.team, use.agent.waits[use.call_id])
     assert mail.outcome
     text = delegation.edit_note(mail, prompt) + report(use.team.state.agents[mail.sent.agent], mail.outcome)
     return Result(text, failed=mail.outcome.status != "completed")

@@ -97,6 +97,11 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     model: str = ""
     native: Json = {}  # provider fields, sent back to the same model only; `true` stands for `reasoning`
 
+    @property
+    def is_final(self) -> bool:
+        """Whether the model meant to end its turn with it."""
+        return not self.calls and self.finish != "interrupted"
+
 
 class Said(Struct, frozen=True):
     """A message from before the conversation began here, supplied by an API client."""

@@ -44,7 +44,7 @@ def conclude(turn: Turn, reply: ev.Reply) -> None:
 def _answer(agent: Agent, start: int) -> str:
     """A turn has several answers when a message or a reminder came after the first."""
     replies = [step.reply for step in agent.steps(start)]
-    texts = [_text(agent, reply) for reply in replies if not reply.calls and reply.finish != "interrupted"]
+    texts = [_text(agent, reply) for reply in replies if reply.is_final]
     return "\n\n".join(dict.fromkeys(filter(None, texts)))
 
 

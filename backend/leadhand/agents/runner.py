@@ -66,7 +66,7 @@ class AgentRunner:
 
 def _final_reply(agent: Agent) -> ev.Reply | None:
     step = agent.last_step
-    return step.reply if step and not step.reply.calls and step.reply.finish != "interrupted" else None
+    return step.reply if step and step.reply.is_final else None
 
 
 async def _run_graph(graph: Graph, context: TurnContext) -> None:

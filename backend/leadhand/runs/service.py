@@ -95,7 +95,7 @@ class RunService:
         await self._manager.read(thread_id, lambda state: find_run(state, run_id))
         subscription = await self._manager.subscribe(thread_id)
         async for _, state in subscription:
-            if run_id in state.runs and state.runs[run_id].is_over:
+            if state.runs.has_ended(run_id):
                 break
         return subscription.state
 

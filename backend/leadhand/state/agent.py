@@ -156,6 +156,11 @@ class Agent:
     def open_calls(self) -> dict[str, Call]:
         return step.open if (step := self.last_step) else {}
 
+    @property
+    def opener(self) -> Mail | None:
+        """The mail that the next turn is for."""
+        return next((mail for mail in self.inbox if mail.wakes), None)
+
     def seconds_worked_by(self, now: float) -> float:
         return self.seconds_worked + (now - self.updated_at if self.phase == "running" else 0)
 
@@ -168,7 +173,7 @@ class Agent:
 
     def readable_mail(self) -> list[Mail]:
         """Steering mail is read at any step. Other mail opens a turn, and holds back later mail of its kind."""
-        opener = None if self.working_on else next((mail for mail in self.inbox if mail.wakes), None)
+        opener = None if self.working_on else self.opener
         return [mail for mail in self.inbox if mail is opener or mail.sent.steer]
 
     def files_of_subtree(self) -> list[str]:

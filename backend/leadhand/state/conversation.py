@@ -172,7 +172,7 @@ class Conversation:
             self._queue_next_turn(agent)
 
     def _queue_next_turn(self, agent: Agent) -> None:
-        opener = next((mail for mail in agent.inbox if mail.wakes), None)
+        opener = agent.opener
         agent.phase = "queued" if opener else "idle"
         if opener:
             agent.tree, agent.turn_start = opener.tree, len(agent.history)

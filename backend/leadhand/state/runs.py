@@ -34,6 +34,10 @@ class Runs(dict[str, Run]):
     def __init__(self) -> None:
         self.running: list[Run] = []
 
+    def has_ended(self, run_id: str) -> bool:
+        """False too in a fold that has not yet reached the run's start."""
+        return run_id in self and self[run_id].is_over
+
     def add(self, run_id: str, tree: Tree, event: Event) -> Run:
         self[run_id] = Run(run_id, tree.request, tree, event.at, event.at)
         return self[run_id]

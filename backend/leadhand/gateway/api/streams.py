@@ -35,11 +35,8 @@ async def run_stream(
         told, was_running = narrator.tell(entry, is_news and (was_running or is_running)), is_running
         return told
 
-    def is_over() -> bool:
-        return run_id in state.runs and state.runs[run_id].is_over
-
     yield _wire([("metadata", {"run_id": run_id, "attempt": 1})])
-    async for data in replay.play(frames, is_over):
+    async for data in replay.play(frames, lambda: state.runs.has_ended(run_id)):
         yield data
     run = state.runs[run_id]
     if error := views.run_error(run):

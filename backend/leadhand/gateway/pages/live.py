@@ -58,7 +58,7 @@ class View:
                 changed.add(agent)
         # Rendering a card renders the cards inside it, and its draft.
         outermost = [agent for agent in changed - {lead} if not _is_inside(agent, changed)]
-        pieces = [*self._cards(outermost), *self._history(old_step if changed else None)]
+        pieces = [*self._cards(outermost), *self._history(old_step if lead in changed else None)]
         for agent in writing - changed:
             pieces += [] if _is_inside(agent, changed) else self._more_draft(agent)
         if lead in changed:

@@ -5,12 +5,12 @@ import io
 import os
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, Self
 
 import dotenv
 import platformdirs
 import pydantic
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 
 from leadhand.errors import SetupError
 from leadhand.text import decode
@@ -18,8 +18,12 @@ from leadhand.text import decode
 PREFIX = "LEADHAND_"
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+Name = Annotated[str, Field(pattern=r"^[\w-]+$")]
 Names = Annotated[
     list[str], BeforeValidator(lambda value: value.replace(",", " ").split() if isinstance(value, str) else value)
+]
+Folders = Annotated[
+    list[Folder], BeforeValidator(lambda value: value.split(os.pathsep) if isinstance(value, str) else value)
 ]
 
 
@@ -46,6 +50,27 @@ class Role(BaseModel):
     timeout_seconds: Seconds = 1800
 
 
+class McpServer(BaseModel):
+    """A program to start, or the address of a running server. `${NAME}` in a secret stands for that variable."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    command: str = ""
+    args: list[str] = []
+    env: dict[str, SecretStr] = {}
+    cwd: Folder | None = None
+    url: SecretStr | None = None
+    headers: dict[str, SecretStr] = {}
+    connect_timeout_seconds: Seconds = 60
+    timeout_seconds: Seconds = 300
+
+    @pydantic.model_validator(mode="after")
+    def _has_one_transport(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("give either command or url")
+        return self
+
+
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
 
@@ -57,13 +82,30 @@ class Settings(BaseModel):
     models_dir: Folder = platformdirs.user_cache_path("leadhand") / "models"
     model: str | None = None
     context_tokens: int | None = Field(default=None, ge=1024)
+    max_output_tokens: int | None = Field(default=None, ge=1)
+    fallback_models: Names = []
+    vision: bool | None = None
+    reasoning_field: Literal["same", "reasoning_content", "reasoning", "none"] = "same"
+    max_model_calls: int = Field(default=1000, ge=1)
     model_retries: int = Field(default=5, ge=0)
     first_token_timeout_seconds: Seconds = 300
     idle_timeout_seconds: Seconds = 300
     execution_threads: int = Field(default=2, ge=1, le=64)
     max_upload_megabytes: int = Field(default=200, ge=1)
     use_cdn: bool = True
-    roles: dict[Annotated[str, Field(pattern=r"^[\w-]+$")], Role] = {}
+    sandbox: Literal["auto", "bubblewrap", "landlock", "none"] = "auto"
+    shell_network: Literal["public", "none", "host"] = "public"
+    shell_timeout_seconds: Seconds = 600
+    shell_memory_megabytes: int = Field(default=4096, ge=64)
+    shell_folders: Folders = []
+    shell_variables: Names = []
+    max_shell_commands: int = Field(default=32, ge=1)
+    private_hosts: Names = []
+    search_provider: Literal["auto", "tavily", "brave", "searxng", "keyless"] = "auto"
+    require_approval: Names = []
+    skills_dirs: Folders = []
+    mcp_servers: dict[Name, McpServer] = {}
+    roles: dict[Name, Role] = {}
 
 
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
@@ -102,6 +144,7 @@ def _read(file: Path) -> str:
 def _explain(problem: Any) -> str:
     if problem["type"] != "extra_forbidden":
         return str(problem["msg"])
-    known = {1: Settings.model_fields, 3: Role.model_fields}.get(len(problem["loc"]), MiddlewareSpec.model_fields)
+    table = Role if problem["loc"][0] == "roles" else McpServer
+    known = {1: Settings.model_fields, 3: table.model_fields}.get(len(problem["loc"]), MiddlewareSpec.model_fields)
     close = difflib.get_close_matches(problem["loc"][-1], known, n=1)
     return "no such setting. " + (f"Did you mean {close[0]}?" if close else f"The settings are: {', '.join(known)}.")

@@ -1,6 +1,7 @@
 """Word, PowerPoint and their kin as Markdown. Spreadsheets are passed on."""
 
 import re
+from xml.etree import ElementTree
 
 import anydoc
 
@@ -14,20 +15,37 @@ _MARK_SHAPE = f"<p:sp><p:txBody><a:p><a:r><a:t>{_SLIDE_MARK}</a:t></a:r></a:p></
 
 
 def read_office(data: bytes) -> str:
-    parts = unpack(data) if data.startswith(b"PK") else {}
+    is_zip = data.startswith(b"PK")
+    parts = unpack(data) if is_zip else {}
     if b":encryption-data" in parts.get("META-INF/manifest.xml", b""):
         raise encrypted()
     kind = anydoc.format_from_bytes(data)
     if kind is None:
-        if not parts and _ENCRYPTED_STREAM in data:
+        if not is_zip and _ENCRYPTED_STREAM in data:
             raise encrypted()
-        what = "a zip archive" if parts else "a damaged Office file, or a kind such as an Outlook message"
+        what = "a zip archive" if is_zip else "a damaged Office file, or a kind such as an Outlook message"
         raise Unreadable(f"is {what}, not a document that can be read. Unpack or inspect it in the shell with Python.")
     if kind in ("xlsx", "ods"):
         return read_sheets(data, parts)
     if kind == "pptx":
         return _read_slides(parts)
-    return _markdown(data) or "[This document has no text. It may hold only pictures, such as scans.]"
+    body = _markdown(data) or "[This document has no text. It may hold only pictures, such as scans.]"
+    return "\n\n".join([body, *_margins(parts)])
+
+
+def _margins(parts: Parts) -> list[str]:
+    """Word's comments, headers and footers, which anydoc leaves out."""
+    found = []
+    for name, part in parts.items():
+        if margin := re.fullmatch(r"word/(comment|header|footer)(s|\d+)\.xml", name):
+            root = ElementTree.fromstring(part)
+            for each in root if margin[1] == "comment" else [root]:
+                lines = (
+                    "".join(run.text or "" for run in line.iterfind(".//{*}t")) for line in each.iterfind(".//{*}p")
+                )
+                if text := " ".join(lines).strip():
+                    found.append(f"[{margin[1].title()}] {text}")
+    return list(dict.fromkeys(found))
 
 
 def _markdown(data: bytes) -> str:

@@ -8,15 +8,18 @@ from leadhand.documents.source import Unreadable, encrypted
 Parts = dict[str, bytes]
 
 _MAX_UNPACKED_BYTES = 600_000_000
+_ALWAYS_ALLOWED_BYTES = 50_000_000
+_MAX_RATIO = 100  # real sheets unpack to about 10 times their size
 _TEXT_PARTS = (".xml", ".rels", ".bin", "mimetype")  # pictures and films stay packed
 
 
 def unpack(data: bytes) -> Parts:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         entries = [entry for entry in archive.infolist() if entry.filename.endswith(_TEXT_PARTS)]
-        if (size := sum(entry.file_size for entry in entries)) > _MAX_UNPACKED_BYTES:
+        limit = min(_MAX_UNPACKED_BYTES, _ALWAYS_ALLOWED_BYTES + len(data) * _MAX_RATIO)
+        if (size := sum(entry.file_size for entry in entries)) > limit:
             raise Unreadable(
-                f"unpacks to {size // 10**6:,} MB, over the limit of {_MAX_UNPACKED_BYTES // 10**6} MB. "
+                f"unpacks to {size // 10**6:,} MB, over the limit of {limit // 10**6} MB for a file of its size. "
                 "If it is not a zip bomb, stream it with Python in the shell."
             )
         if any(entry.flag_bits & 1 for entry in entries):

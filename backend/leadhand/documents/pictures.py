@@ -43,13 +43,13 @@ def _is_plain(image: Image.Image) -> bool:
 
 def _fitted(image: Image.Image) -> Image.Image:
     scale = min(1, _MAX_SIDE / max(image.size))
-    image.draft(None, (int(image.width * scale) + 1, int(image.height * scale) + 1))  # JPEG can skip the detail
+    size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
+    image.draft(None, size)  # JPEG can skip the detail
     if image.mode.startswith("I;16"):  # converting would clip it to white
         image = image.convert("I").point(lambda value: value / 256)
     if image.mode != "RGB":
         image = image.convert("RGBA" if image.has_transparency_data else "RGB")
-    image.thumbnail((_MAX_SIDE, _MAX_SIDE))
-    return ImageOps.exif_transpose(image)
+    return ImageOps.exif_transpose(image.resize(size, reducing_gap=2))
 
 
 def _saved(image: Image.Image, kind: str) -> bytes:

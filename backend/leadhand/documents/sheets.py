@@ -4,6 +4,7 @@ calamine is fast, but sees neither number formats nor formulas. So the cells tha
 """
 
 import csv
+import datetime
 import io
 import re
 from collections.abc import Callable
@@ -70,6 +71,9 @@ def _cell_text(cell: object) -> str:
         return " ".join(cell.splitlines())
     if isinstance(cell, bool):
         return str(cell).upper()
+    if isinstance(cell, datetime.timedelta):
+        minutes, seconds = divmod(round(abs(cell.total_seconds())), 60)
+        return f"{'-' if cell.days < 0 else ''}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
     return cell.value if isinstance(cell, CellError) else str(cell)
 
 
@@ -81,6 +85,8 @@ def _address(row: int, column: int) -> str:
 
 
 def _show_bare_formulas(parts: Parts) -> int:
+    if not any(b"</f>" in part or b":f>" in part for part in parts.values()):  # far quicker than the pattern
+        return 0
     # Libraries that cannot calculate store nothing, or store 0 and ask for calculation on loading.
     zero = rb"0?" if re.search(rb'fullCalcOnLoad="(1|true)"', parts["xl/workbook.xml"]) else b""
     no_value = rb"(?:<(?:\w+:)?v\s*/>|<(?:\w+:)?v>%b</(?:\w+:)?v>)?" % zero

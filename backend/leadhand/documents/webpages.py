@@ -34,6 +34,8 @@ def read_html(html: str, url: str) -> str:
     for table in content.select("table:has(table, h1, h2, pre), table[role=presentation]"):
         for element in [table, *table.select(":scope > *, :scope > * > tr, :scope > * > tr > *")]:
             element.tag = "div"
+    for table in content.select("table:has([colspan], [rowspan])"):
+        _split_merged_cells(table)
     text = content.to_markdown(_STYLE) or "[This page has no text. It may need JavaScript, which is not run.]"
     return f"Title: {title}\n\n{text}" if title else text
 
@@ -53,6 +55,25 @@ def _is_mostly_links(element: turbohtml.Element) -> bool:
     """A wrapper such as "has-sidebar" is told from a menu by the content in it."""
     linked = sum(map(_length, element.select("a")))
     return linked > _length(element) * 0.6 and element.select_one("main, article, h1") is None
+
+
+def _split_merged_cells(table: turbohtml.Element) -> None:
+    """Markdown has no merged cells. Empty ones take their place, so that every value stays in its column."""
+    covered_until: dict[int, int] = {}  # for each column, the first row that is free again
+    for number, row in enumerate(table.select("tr")):
+        column = 0
+        for cell in row.select("td, th"):
+            while covered_until.get(column, 0) > number:
+                cell.insert_before(turbohtml.Element("td"))
+                column += 1
+            width, height = _take_span(cell, "colspan"), _take_span(cell, "rowspan")
+            covered_until |= dict.fromkeys(range(column, column + width), number + height)
+            column += 1
+
+
+def _take_span(cell: turbohtml.Element, name: str) -> int:
+    span = str(cell.attrs.pop(name, ""))
+    return max(1, int(span)) if span.isdecimal() and len(span) <= 3 else 1
 
 
 def _length(node: turbohtml.Node) -> int:

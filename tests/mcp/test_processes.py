@@ -65,6 +65,13 @@ def test_a_call_cut_off_by_a_crash_is_not_repeated_and_the_next_one_reconnects(c
     assert (tmp_path / "s/crashes").read_text() == "crash\n"
 
 
+def test_servers_that_know_only_the_old_or_only_the_new_protocol_both_work(connect):
+    servers = connect(old=stdio("--die-on=server/discover"), new=stdio("--modern"))
+    assert errors(servers) == {"old": "", "new": ""}
+    call(servers, "new__learn", name="juggle")
+    eventually(lambda: "new__juggle" in names(servers))
+
+
 def test_a_timeout_stops_the_call_and_keeps_the_session(connect):
     servers = connect(s=stdio(timeout_seconds=1))
     output = call(servers, "s__nap", seconds=60)

@@ -25,7 +25,9 @@ parser = argparse.ArgumentParser()
 parser.add_argument("--port", type=int)
 parser.add_argument("--sse", action="store_true")
 parser.add_argument("--token", help="the bearer token that HTTP requests need")
-parser.add_argument("--legacy", action="store_true", help="over HTTP, speak the protocol of 2025, which has sessions")
+parser.add_argument("--legacy", action="store_true", help="speak only the protocol of 2025, which has sessions")
+parser.add_argument("--modern", action="store_true", help="speak only the protocol of 2026")
+parser.add_argument("--die-on", help="a method that ends the process")
 parser.add_argument("--hang-on", help="a method that is never answered")
 parser.add_argument("--tool", action="append", default=[], help="one more tool, which returns its own name")
 options = parser.parse_args()
@@ -36,6 +38,10 @@ async def quirks(ctx, call_next):
         await asyncio.Event().wait()
     if ctx.method == "server/discover" and options.legacy:
         raise MCPError(types.METHOD_NOT_FOUND, "Method not found")
+    if ctx.method == "initialize" and options.modern:
+        raise MCPError(types.UNSUPPORTED_PROTOCOL_VERSION, "Unsupported protocol version")
+    if ctx.method == options.die_on:
+        os._exit(1)
     result = await call_next(ctx)
     if ctx.method == "tools/list":
         start = int((ctx.params or {}).get("cursor") or 0)
@@ -130,7 +136,7 @@ def letters(size: int) -> str:
 async def learn(name: str, ctx: Context) -> str:
     """Gain a tool."""
     add_named_tool(name)
-    await (ctx.session.send_tool_list_changed() if options.legacy else ctx.notify_tools_changed())
+    await (ctx.session.send_tool_list_changed() if ctx.protocol_version < "2026" else ctx.notify_tools_changed())
     return "learnt"
 
 

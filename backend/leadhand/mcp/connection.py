@@ -17,7 +17,7 @@ from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from leadhand.mcp.results import Reader
-from leadhand.mcp.transport import Transport
+from leadhand.mcp.transport import Transport, root_cause
 from leadhand.mcp.values import Output, State, Status
 from leadhand.settings import McpServer
 from leadhand.text import well_formed
@@ -25,6 +25,7 @@ from leadhand.text import well_formed
 logger = logging.getLogger(__name__)
 
 _MAX_RETRY_SECONDS = 60
+_HANDSHAKE_REFUSALS = (types.UNSUPPORTED_PROTOCOL_VERSION, types.METHOD_NOT_FOUND)
 _UNKNOWN = "The outcome of the call is unknown: check whether it took effect before repeating it."
 
 
@@ -34,6 +35,8 @@ class Connection:
         self._name, self._settings, self._on_tools = name, settings, on_tools
         self._transport = Transport(name, settings, folder)
         self._client: Client | None = None
+        # Older servers crash on the probe that "auto" opens with, except where each request stands alone.
+        self._mode = "auto" if self._transport.is_streamable_http else "legacy"
         self._state: State = "connecting"
         self._error = ""
         self._failures = 0
@@ -59,7 +62,11 @@ class Connection:
     async def run(self) -> None:
         try:
             while True:
+                mode = self._mode
                 await self._hold_session()
+                if mode != self._mode:
+                    self._state = "connecting"
+                    continue
                 logger.warning("MCP server %s: %s", self._name, self._error)
                 self._retry_at = time.monotonic() + min(2**self._failures - 1, _MAX_RETRY_SECONDS)
                 self._failures += 1
@@ -112,9 +119,7 @@ class Connection:
         try:
             async with anyio.create_task_group() as self._session:
                 self._session.cancel_scope.deadline = anyio.current_time() + seconds
-                async with Client(
-                    self._streams(), message_handler=self._on_message, cache=None, validate_tool_results=False
-                ) as client:
+                async with self._new_client() as client:
                     await self._list_tools(client)
                     self._session.cancel_scope.deadline = math.inf
                     self._client, self._state, self._error = client, "ready", ""
@@ -123,12 +128,19 @@ class Connection:
                     await self._follow_tools(client)
         except Exception as error:  # noqa: BLE001 - one server's failure must not reach the others
             self._error = self._transport.explain(error)
+            if isinstance(cause := root_cause(error), MCPError) and cause.code in _HANDSHAKE_REFUSALS:
+                self._mode = "auto"
         finally:
             if self._state == "connecting":
                 self._failures = max(self._failures, 1)  # only a session that worked is replaced at once
             self._client, self._state = None, "failed"
             self._settled.clear()
         self._error += await self._transport.last_words()
+
+    def _new_client(self) -> Client:
+        return Client(
+            self._streams(), mode=self._mode, message_handler=self._on_message, cache=None, validate_tool_results=False
+        )
 
     @contextlib.asynccontextmanager
     async def _streams(self) -> AsyncIterator[tuple[Any, Any]]:

@@ -36,6 +36,9 @@ for _library in ("mcp", "client", "httpx2"):
 class Transport:
     def __init__(self, name: str, settings: McpServer, folder: Path) -> None:
         self.cwd = (settings.cwd or folder / name) if settings.command else None
+        url = settings.url.get_secret_value() if settings.url else ""
+        url = os.path.expandvars(url).partition("?")[0].rstrip("/")
+        self.is_streamable_http = bool(url) and not url.endswith("/sse")
         self._settings = settings
         self._log = folder / f"{name}.log"
         self._secrets: set[str] = set()
@@ -51,10 +54,7 @@ class Transport:
         return text
 
     def explain(self, error: BaseException) -> str:
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        if isinstance(error.__cause__, httpx2.RequestError):
-            error = error.__cause__
+        error = root_cause(error)
         if isinstance(error, httpx2.TransportError):
             text = f"It cannot be reached ({str(error) or type(error).__name__}). Check url, and that it is running."
         elif isinstance(error, MCPError) and error.message == "Not Found":
@@ -115,15 +115,21 @@ class Transport:
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
             event_hooks={"response": [_name_refusal]},
         )
-        if httpx2.URL(url).path.rstrip("/").endswith("/sse"):
-            async with sse_client(url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=MAX_BYTES) as sse:
-                yield sse
-        else:
+        if self.is_streamable_http:
             transport = streamable_http_client(
                 url, http_client=http, max_sse_event_size=MAX_BYTES, keep_open_on_network_error=True
             )
             async with http, transport as streams:
                 yield streams
+        else:
+            async with sse_client(url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=MAX_BYTES) as sse:
+                yield sse
+
+
+def root_cause(error: BaseException) -> BaseException:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error.__cause__ if isinstance(error.__cause__, httpx2.RequestError) else error
 
 
 async def _name_refusal(response: httpx2.Response) -> None:

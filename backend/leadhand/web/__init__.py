@@ -1,0 +1,1 @@
+"""Pages, search, and the network of shell commands, all under one rule about addresses."""

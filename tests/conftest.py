@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+from tests.support.plays import calls, say
 from tests.support.processes import KEY, Model, Server
 
 SHARED_SETTINGS = """
@@ -55,6 +56,18 @@ def server(shared_server, model):
 @pytest.fixture
 def thread(server):
     return server.thread()
+
+
+@pytest.fixture
+def results(thread, model):
+    """Runs the calls one after another, and gives their results."""
+
+    def run(*made):
+        model.plays(lead=[*(calls(each) for each in made), say("Done.")])
+        assert thread.answer() == "Done."
+        return thread.results()[-len(made) :]
+
+    return run
 
 
 @pytest.fixture

@@ -10,9 +10,11 @@ from leadhand.gateway.services import Services
 from leadhand.models.registry import Models
 from leadhand.runs.service import RunService
 from leadhand.settings import Settings, load_settings
+from leadhand.skills.library import load_skills
 from leadhand.store.database import Database
 from leadhand.subagents.executor import SubagentExecutor
 from leadhand.subagents.manager import OrchestrationManager
+from leadhand.tools.toolkit import open_toolkit
 from leadhand.workspace.folder import Workspaces
 
 
@@ -20,7 +22,8 @@ from leadhand.workspace.folder import Workspaces
 def open_leadhand(settings: Settings | None = None) -> Iterator[Services]:
     """Leaving the block ends no work: `manager.recover()` takes it up again in the next process."""
     settings = settings or load_settings()
-    roles = all_roles(settings.roles)
+    skills = load_skills(settings.skills_dirs)
+    roles = all_roles(settings, skills)
     with contextlib.ExitStack() as stack:
         models = stack.enter_context(contextlib.closing(Models(settings)))
         try:
@@ -29,12 +32,14 @@ def open_leadhand(settings: Settings | None = None) -> Iterator[Services]:
             workspaces = Workspaces(settings.data_dir)
         except OSError as error:
             raise SetupError(f"data_dir: cannot use {settings.data_dir}: {error.strerror}.") from error
-        executor = SubagentExecutor(AgentRunner(roles, models, workspaces).run_turn, settings.execution_threads)
+        kit = stack.enter_context(open_toolkit(settings, skills))
+        executor = SubagentExecutor(AgentRunner(roles, models, workspaces, kit).run_turn, settings.execution_threads)
         manager = OrchestrationManager(database, executor, roles)
 
         async def wind_down_loop() -> None:
             await manager.flush_this_loop()
             await models.close_on_this_loop()
+            await kit.web.close_on_this_loop()
 
         stack.callback(executor.close, wind_down_loop)
         yield Services(settings, database, manager, RunService(manager, models, workspaces), models, workspaces)

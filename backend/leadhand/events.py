@@ -12,7 +12,7 @@ Json = dict[str, Any]
 Ending = Literal["completed", "failed", "cancelled", "timed_out"]
 Finish = Literal["stop", "length", "filtered", "malformed", "interrupted"]
 Match = Literal["any", "all"]
-Reminder = Literal["empty", "todos", "repeating", "turn_limit", "loop"]
+Reminder = Literal["empty", "todos", "repeating", "turn_limit", "loop", "schema"]
 StopReason = Literal[
     "answered",
     "turn_limit",  # these four end a turn as completed, with a partial result
@@ -118,10 +118,19 @@ class Todo(Struct, frozen=True):
 
 class Question(Struct, frozen=True, omit_defaults=True):
     id: str
-    kind: Literal["question", "review", "budget"]
+    kind: Literal["question", "review", "approval", "budget", "quota"]
     text: str
     options: list[str] = []
-    brief: str = ""
+    brief: str = ""  # to review
+    tool: str = ""  # with `args`, the call to approve
+    args: Json = {}
+
+
+class Flag(Struct, frozen=True):
+    """A file or link that an answer cites, and that the record does not bear out."""
+
+    subject: str
+    problem: str
 
 
 class Event(Struct, tag=True, kw_only=True, omit_defaults=True):
@@ -162,6 +171,7 @@ class MailSent(Event, kw_only=True):
     files: list[str] = []
     earlier: list[Said] = []
     run: RunRequest | None = None
+    schema: Json | None = None  # that the answer must meet
 
 
 class MailRead(Event, kw_only=True):
@@ -189,6 +199,8 @@ class TurnEnded(Event, kw_only=True):
     reason: StopReason
     result: str = ""
     error: str = ""
+    data: Any = None  # the result as a value, where a schema was given and met
+    flags: list[Flag] = []
     unread: list[str] = []  # mail that ends with the turn, although it was never read
     muted: list[str] = []  # notices that stay in the mailbox, but no longer wake the agent
 
@@ -212,8 +224,18 @@ class ToolFinished(Event, kw_only=True):
     call_id: str
     text: str
     failed: bool = False
-    files: list[str] = []
     reported: list[str] = []  # notices whose news this result carries, and which are therefore not delivered
+    read: dict[str, str] = {}  # the version of each file that it shows
+    images: list[str] = []
+    opened: list[str] = []  # web addresses
+    listed: list[str] = []  # those that a search gave
+
+
+class FilesChanged(Event, kw_only=True):
+    versions: dict[str, str]  # by path; empty for a file that is gone
+    in_part: bool = False  # an edit, by an agent that has not seen the rest of the file as it now is
+    uncertain: list[str] = []  # another agent's command ran at the same moment, and may have done it
+    overwrote: dict[str, str] = {}  # by path, the agent whose parallel work a command changed unread
 
 
 class WaitBegan(Event, kw_only=True):
@@ -266,6 +288,7 @@ StoredEvent = (
     | Reminded
     | ToolStarted
     | ToolFinished
+    | FilesChanged
     | WaitBegan
     | Asked
     | Answered

@@ -42,7 +42,9 @@ class Role(BaseModel):
     description: str = ""
     prompt: str = ""
     model: str | None = None
-    tools: Names = ["files", "planning", "task"]
+    tools: Names = ["files", "shell", "web", "mcp", "planning", "task"]
+    skills: Names | None = None  # all of them, unless some are named
+    require_approval: Names = []
     middleware: list[
         Annotated[MiddlewareSpec, BeforeValidator(lambda value: {"use": value} if isinstance(value, str) else value)]
     ] = []
@@ -106,6 +108,12 @@ class Settings(BaseModel):
     skills_dirs: Folders = []
     mcp_servers: dict[Name, McpServer] = {}
     roles: dict[Name, Role] = {}
+    _files: list[Path] = []
+
+    @property
+    def files(self) -> list[Path]:
+        """Where these came from. They may hold secrets."""
+        return self._files
 
 
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
@@ -129,9 +137,11 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
         return PREFIX + name.upper() if name in variables else f"{'.'.join(map(str, location))} in {file}"
 
     try:
-        return Settings.model_validate(from_file | variables | flags)
+        settings = Settings.model_validate(from_file | variables | flags)
     except pydantic.ValidationError as error:
         raise SetupError("\n".join(f"{origin(e['loc'])}: {_explain(e)}" for e in error.errors())) from error
+    settings.files.extend([file.absolute(), Path(".env").absolute()])
+    return settings
 
 
 def _read(file: Path) -> str:

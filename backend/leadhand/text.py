@@ -1,10 +1,13 @@
 """Small things about text that every layer needs."""
 
+import re
+
 import chardet
 
 from leadhand.errors import InvalidInput
 
 _TERMINAL_CODES = bytes.maketrans(b"\x07\x08\x1a\x1b", b"    ")  # chardet takes a coloured log for a binary file
+_URL = re.compile(r"https?://(?:[^\s<>\"`\\()\[\]|\u3000-\u303f\uff00-\uffef]|\([^\s()]{0,200}\))+", re.IGNORECASE)
 
 
 def encoding_of(data: bytes) -> str | None:
@@ -22,6 +25,11 @@ def decode(data: bytes, name: str, errors: str = "replace") -> tuple[str, str]:
 def well_formed(text: str) -> str:
     """JSON can carry half of a surrogate pair, which no database or provider accepts."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def urls_in(text: str) -> list[str]:
+    """Web addresses, less the punctuation around them. Brackets that pair up belong to the address."""
+    return [url.rstrip(".,;:!?'*_”’") for url in _URL.findall(text)] if "://" in text else []
 
 
 def clip(text: str, limit: int) -> str:

@@ -7,18 +7,6 @@ from tests.support.plays import ECHO, call, calls, say, task, write
 TEXT = "Größe: 5 m²\nThe café on the Straße costs 5 € a day.\n"
 
 
-@pytest.fixture
-def results(thread, model):
-    """Runs the calls one after another, and gives their results."""
-
-    def run(*made):
-        model.plays(lead=[*(calls(each) for each in made), say("Done.")])
-        assert thread.answer() == "Done."
-        return thread.results()[-len(made) :]
-
-    return run
-
-
 def test_writing_listing_finding_and_editing(results):
     assert results(
         call("ls"),

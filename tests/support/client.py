@@ -93,6 +93,9 @@ class Thread:
         with self.open_stream(*args, **options) as response:
             return list(frames(response))
 
+    def questions(self):
+        return [each["value"] for asked in self.get()["interrupts"].values() for each in asked]
+
     def tasks(self):
         return self.get("/tasks")
 

@@ -27,6 +27,14 @@ def write(path, content="text"):
     return call("write_file", path=path, content=content)
 
 
+def read(path, **args):
+    return call("read_file", path=path, **args)
+
+
+def bash(command, **args):
+    return call("bash", command=command, **args)
+
+
 def fan_out(play, tags):
     """A lead that gives one task to each tag, and then repeats their results."""
     return [calls(*(task(play, tag) for tag in tags)), ECHO]

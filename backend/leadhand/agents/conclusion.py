@@ -1,11 +1,19 @@
 """What to make of a reply that calls no tools: an answer, a partial answer, or a reason to go on."""
 
+import asyncio
+import json
+
 from leadhand import events as ev
+from leadhand.agents.citations import unsupported
+from leadhand.agents.context import TurnContext
+from leadhand.errors import Conflict, InvalidInput
 from leadhand.models.failures import ProviderError
 from leadhand.state.agent import Agent
 from leadhand.subagents.turn import Turn
+from leadhand.tools.schemas import parse_result
 
 EMPTY_REPLIES = 2
+SCHEMA_REMINDERS = 2
 SUBSTANTIAL_CHARACTERS = 200
 WHY_EMPTY = {
     "length": "Your reply ran out of room before it said anything. Think less, and answer.",
@@ -13,8 +21,36 @@ WHY_EMPTY = {
 }
 
 
-def conclude(turn: Turn, reply: ev.Reply) -> None:
-    """End the turn, or add a reminder to the history so that it goes on."""
+async def conclude(context: TurnContext, reply: ev.Reply) -> None:
+    """End the turn, unless a reminder or new mail makes it go on."""
+    turn, agent, data = context.turn, context.turn.agent, None
+    if not (ending := _ending(turn, reply)):
+        return None
+    answer, reason = ending
+    if schema := agent.result_schema:
+        last = next(filter(None, (_text(agent, step.reply) for step in reversed(agent.steps(agent.input_start)))), "")
+        try:
+            data = await asyncio.to_thread(parse_result, last, schema)
+            answer = json.dumps(data, ensure_ascii=False)
+        except InvalidInput as problem:
+            if reason == "answered":  # one that is partial already is handed over as it is
+                return _ask_for_valid_result(turn, str(problem))
+    flags = await unsupported(answer, agent, turn.state, context.workspace)
+    if not agent.readable_mail():  # no await comes after this, so no mail can slip past the turn's end
+        turn.record(
+            ev.TurnEnded(agent=agent.id, status="completed", reason=reason, result=answer, data=data, flags=flags)
+        )
+    return None
+
+
+def _ask_for_valid_result(turn: Turn, problem: str) -> None:
+    if turn.agent.reminders().count("schema") >= SCHEMA_REMINDERS:
+        raise Conflict(f"Its result does not meet result_schema: {problem}")
+    turn.remind("schema", f"Your result does not meet the schema: {problem}. Give all of it again, as JSON alone.")
+
+
+def _ending(turn: Turn, reply: ev.Reply) -> tuple[str, ev.StopReason] | None:
+    """The answer and why the turn ends, or nothing if a reminder was added instead."""
     agent, reminders = turn.agent, turn.agent.reminders()
     answer, aside = _answer(agent, agent.turn_start), _last_aside(agent)
     is_answered = bool(_answer(agent, agent.input_start)) or len(aside) >= SUBSTANTIAL_CHARACTERS
@@ -25,20 +61,21 @@ def conclude(turn: Turn, reply: ev.Reply) -> None:
     if reply.finish == "filtered":
         raise ProviderError("The provider's content filter stopped the model's reply.")
     if "turn_limit" in reminders or "loop" in reminders:
-        turn.finish(answer or aside, "loop" if "loop" in reminders else "turn_limit")
-    elif not reply.text.strip() and (not is_answered or reply.finish in WHY_EMPTY):
+        return answer or aside, "loop" if "loop" in reminders else "turn_limit"
+    if not reply.text.strip() and (not is_answered or reply.finish in WHY_EMPTY):
         if reminders.count("empty") < EMPTY_REPLIES:
             turn.remind("empty", WHY_EMPTY.get(reply.finish, "Your reply was empty. Give your full answer now."))
         elif answer or aside:
-            turn.finish(answer or aside, "no_final_answer")
+            return answer or aside, "no_final_answer"
         else:
             raise ProviderError(f"The model gave {EMPTY_REPLIES + 1} empty replies.")
     elif reply.finish == "length":
-        turn.finish(answer, "output_limit")
+        return answer, "output_limit"
     elif "todos" not in reminders and (left := _neglected_todos(agent)):
         turn.remind("todos", f"These todos are still open: {'; '.join(left)}. Do them, or update the list and say why.")
     else:
-        turn.finish(answer, "answered")
+        return answer, "answered"
+    return None
 
 
 def _answer(agent: Agent, start: int) -> str:

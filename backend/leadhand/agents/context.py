@@ -6,8 +6,11 @@ from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 
+from leadhand.agents.permissions import Permissions
 from leadhand.models.chat import ChatModel
 from leadhand.subagents.turn import Turn
+from leadhand.tools.mcp import McpTools
+from leadhand.tools.toolkit import Toolkit
 from leadhand.workspace.folder import Workspace
 
 LARGEST_RESULT_TOKENS = 12_000
@@ -22,6 +25,9 @@ class TurnContext:
     window: int  # starts as the model's stated one, and shrinks if the provider says otherwise
     system_prompt: str
     hidden_tools: set[str]
+    permissions: Permissions
+    kit: Toolkit
+    mcp_tools: McpTools
 
     def room_per_result(self, results: int) -> int:
         """Results that arrive together share a part of the window, so that they cannot overflow it."""

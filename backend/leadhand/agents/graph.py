@@ -17,6 +17,7 @@ from leadhand.agents.roles import custom_middleware
 from leadhand.errors import SetupError
 from leadhand.settings import Role
 from leadhand.tools import TOOLSETS
+from leadhand.tools.skills import load_skill
 
 Graph = CompiledStateGraph[Any, TurnContext, Any, Any]
 
@@ -38,5 +39,5 @@ def make_lead_agent(name: str, role: Role) -> Graph:
     middleware = [*([Edits()] if custom else []), Journal(), Limits(), Summaries(), Profile(), *custom]
     if len({each.name for each in middleware}) < len(middleware):
         raise SetupError(f"roles.{name}.middleware: two middleware have the same name.")
-    tools = [tool for toolset in role.tools for tool in TOOLSETS[toolset]]
-    return create_agent(_ChosenPerTurn(), tools, middleware=middleware, context_schema=TurnContext)
+    tools = [tool for toolset in role.tools for tool in TOOLSETS.get(toolset, [])]  # MCP tools are added at each call
+    return create_agent(_ChosenPerTurn(), [*tools, load_skill], middleware=middleware, context_schema=TurnContext)

@@ -1,5 +1,6 @@
 """An agent's history as the messages that its model sees."""
 
+import json
 from collections.abc import Sequence
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
@@ -8,9 +9,11 @@ from leadhand import events as ev
 from leadhand.agents.context import TurnContext
 from leadhand.models.reply import as_message
 from leadhand.state.agent import HistoryEntry, Mail, Step
+from leadhand.state.reports import RUNTIME
 from leadhand.text import estimate_tokens, head_within
+from leadhand.tools import pictures
 
-RUNTIME = "[From the runtime, not the user] "
+PICTURE_TOKENS = 1600
 
 
 def messages_of(context: TurnContext) -> list[AnyMessage]:
@@ -28,18 +31,23 @@ def messages_of(context: TurnContext) -> list[AnyMessage]:
 
 def tokens_in(entries: Sequence[HistoryEntry], context: TurnContext) -> int:
     messages = [message for entry in entries for message in _render(entry, context)]
-    return sum(estimate_tokens(f"{message.content}{getattr(message, 'tool_calls', '')}") for message in messages)
+    shown = sum(len(message.additional_kwargs.get("images", ())) for message in messages)
+    texts = (f"{message.content}{getattr(message, 'tool_calls', '')}" for message in messages)
+    return sum(map(estimate_tokens, texts)) + shown * PICTURE_TOKENS
 
 
-def result_message(call: ev.Call, result: ev.ToolFinished) -> ToolMessage:
+def result_message(call: ev.Call, result: ev.ToolFinished, context: TurnContext) -> ToolMessage:
     status = "error" if result.failed else "success"
-    return ToolMessage(result.text, id=call.id, tool_call_id=call.id, name=call.name, status=status)
+    message = ToolMessage(result.text, id=call.id, tool_call_id=call.id, name=call.name, status=status)
+    if result.images:
+        message.additional_kwargs["images"] = [str(pictures.file_of(context.workspace, name)) for name in result.images]
+    return message
 
 
 def _render(entry: HistoryEntry, context: TurnContext) -> list[AnyMessage]:
     match entry:
         case Step(reply=reply):
-            return [as_message(reply), *(result_message(call, entry.results[call.id]) for call in reply.calls)]
+            return [as_message(reply), *(result_message(call, entry.results[call.id], context) for call in reply.calls)]
         case Mail(sent=sent):
             earlier: list[AnyMessage] = [
                 (HumanMessage if said.role == "user" else AIMessage)(said.text, id=f"{sent.id}-{position}")
@@ -58,6 +66,9 @@ def _mail_text(mail: Mail, context: TurnContext) -> str:
     if mail.about:
         head = head_within(text, context.room_per_result(mail.read_among))
         return RUNTIME + (text if head == text else f"{head}\n[Cut here. Ask for the task's result to get all of it.]")
+    if mail.sent.schema:
+        schema = json.dumps(mail.sent.schema, ensure_ascii=False)
+        return f"{text}\n\n{RUNTIME}Your last message must be JSON alone, and meet this JSON Schema: {schema}"
     if mail.sent.files:
         return f"{text}\n\nUploaded files:\n" + "\n".join(f"- {path}" for path in mail.sent.files)
     return text

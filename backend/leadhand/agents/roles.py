@@ -1,32 +1,73 @@
 """The built-in roles, merged with those in the settings."""
 
+import fnmatch
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Collection
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware
 
+from leadhand.agents.prompts import render
 from leadhand.errors import SetupError
-from leadhand.settings import Role
+from leadhand.settings import Role, Settings
 from leadhand.tools import TOOLSETS
+from leadhand.tools.skills import load_skill
 
+WORKING = ["files", "shell", "web", "mcp", "planning"]
 BUILT_IN = {
-    "lead_agent": Role(description="Answers, and delegates", tools=["files", "planning", "task", "async"]),
-    "orchestrator": Role(description="Directs long-lived agents", tools=["files", "planning", "orchestration"]),
-    "general-purpose": Role(description="Reads, writes and works through any self-contained job"),
+    "lead_agent": Role(description="Answers, and delegates", tools=[*WORKING, "task", "async"]),
+    "orchestrator": Role(description="Directs long-lived agents", tools=[*WORKING, "orchestration"]),
+    "general-purpose": Role(description="Works through any self-contained job, with every tool"),
+    "bash": Role(
+        description="Runs shell commands and reports what they did",
+        prompt=render("roles/bash"),
+        tools=["files", "shell"],
+        skills=[],
+    ),
+    "researcher": Role(
+        description="Finds and reads sources, on the web and in files, and cites them",
+        prompt=render("roles/researcher"),
+        tools=["files", "web", "mcp", "planning"],
+    ),
+    "coder": Role(
+        description="Changes code and runs its tests",
+        prompt=render("roles/coder"),
+        tools=["files", "shell", "web", "planning"],
+    ),
+    "analyst": Role(
+        description="Gets figures and charts from data, with Python",
+        prompt=render("roles/analyst"),
+        tools=["files", "shell", "planning"],
+    ),
 }
 
 
-def all_roles(configured: Mapping[str, Role]) -> dict[str, Role]:
+def all_roles(settings: Settings, skills: Collection[str]) -> dict[str, Role]:
     roles = dict(BUILT_IN)
-    for name, role in configured.items():
+    toolsets = [*TOOLSETS, "mcp", *(f"mcp:{name}" for name in settings.mcp_servers)]
+    _check_gates("require_approval", settings.require_approval, settings)
+    for name, role in settings.roles.items():
         if name not in BUILT_IN and not role.description:
             raise SetupError(f"roles.{name}.description is missing. The lead picks a role by it.")
-        if unknown := [toolset for toolset in role.tools if toolset not in TOOLSETS]:
-            raise SetupError(f"roles.{name}.tools: no toolset {unknown[0]}. The toolsets are: {', '.join(TOOLSETS)}.")
+        if unknown := [toolset for toolset in role.tools if toolset not in toolsets]:
+            raise SetupError(f"roles.{name}.tools: no toolset {unknown[0]}. The toolsets are: {', '.join(toolsets)}.")
+        if unknown := [skill for skill in role.skills or () if skill not in skills]:
+            raise SetupError(f"roles.{name}.skills: no skill {unknown[0]}. The skills are: {', '.join(skills)}.")
+        if not role.middleware:  # which may bring tools of its own
+            _check_gates(f"roles.{name}.require_approval", role.require_approval, settings)
         given = {field: getattr(role, field) for field in role.model_fields_set}
         roles[name] = BUILT_IN.get(name, role).model_copy(update=given)
     return roles
+
+
+def _check_gates(key: str, patterns: list[str], settings: Settings) -> None:
+    """A misspelt name would leave its tool open without a word."""
+    names = [load_skill.name, *(tool.name for toolset in TOOLSETS.values() for tool in toolset)]
+    for pattern in patterns:
+        server = pattern.rpartition("__")[0] or pattern * ("*" in pattern)
+        may_be_mcp = pattern.startswith("*") or fnmatch.filter(settings.mcp_servers, server)
+        if not fnmatch.filter(names, pattern) and not (settings.mcp_servers and may_be_mcp):
+            raise SetupError(f"{key}: no tool matches {pattern}. Give tools' names, such as bash or SERVER__TOOL.")
 
 
 def custom_middleware(name: str, role: Role) -> list[AgentMiddleware[Any, Any]]:

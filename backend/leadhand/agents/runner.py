@@ -10,6 +10,7 @@ from leadhand.agents.context import StartOver, TurnContext
 from leadhand.agents.graph import Graph, make_lead_agent
 from leadhand.agents.messages import messages_of
 from leadhand.agents.middleware.edits import record_edits
+from leadhand.agents.permissions import permissions_of
 from leadhand.agents.prompts import render
 from leadhand.errors import Conflict
 from leadhand.models.registry import Models
@@ -18,14 +19,16 @@ from leadhand.state.agent import Agent
 from leadhand.subagents.commands import LEAD_ROLES
 from leadhand.subagents.turn import Turn
 from leadhand.tools import DELEGATING, TOOLSETS
+from leadhand.tools.mcp import McpTools
+from leadhand.tools.skills import load_skill, skills_of
+from leadhand.tools.toolkit import Toolkit
 from leadhand.workspace.folder import Workspaces
-
-PERMISSIONS = ("files",)  # toolsets that a child has only if all its ancestors have them
 
 
 class AgentRunner:
-    def __init__(self, roles: Mapping[str, Role], models: Models, workspaces: Workspaces) -> None:
+    def __init__(self, roles: Mapping[str, Role], models: Models, workspaces: Workspaces, kit: Toolkit) -> None:
         self._roles, self._models, self._workspaces = roles, models, workspaces
+        self._kit, self._mcp_tools = kit, McpTools(kit.mcp)
         self._graphs = {name: make_lead_agent(name, role) for name, role in roles.items()}
 
     async def run_turn(self, turn: Turn) -> None:
@@ -33,9 +36,9 @@ class AgentRunner:
         context = self._context(turn)
         await turn.saved()
         while not turn.revoked:
-            turn.read_mail()  # no await comes between this and `conclude`, so no mail can slip past the turn's end
+            turn.read_mail()
             if reply := _final_reply(turn.agent):
-                conclude(turn, reply)
+                await conclude(context, reply)
             else:
                 with contextlib.suppress(StartOver):
                     await _run_graph(self._graphs[turn.agent.role], context)
@@ -43,25 +46,29 @@ class AgentRunner:
     def _context(self, turn: Turn) -> TurnContext:
         if turn.agent.role not in self._roles:
             raise Conflict(f"The role {turn.agent.role} is no longer in the settings.")
-        lineage = [self._roles[agent.role] for agent in turn.agent.lineage() if agent.role in self._roles]
+        lineage = [self._roles.get(agent.role) or Role(tools=[]) for agent in turn.agent.lineage()]
         choices = [*(role.model for role in lineage[:-1]), turn.options.model_name, lineage[-1].model]
         model = self._models.get(next(filter(None, choices), None))
 
-        denied = {toolset for toolset in PERMISSIONS if any(toolset not in role.tools for role in lineage)}
-        if not turn.options.subagent_enabled or turn.agent.depth >= turn.options.max_subagent_depth:
-            denied.update(DELEGATING)
+        permissions = permissions_of(turn, lineage, self._kit.settings)
+        skills = skills_of(turn.role, self._kit.skills)
         prompt = render(
             ("compact_" if model.compact else "") + ("subagent" if turn.agent.parent else "lead"),
             role=turn.role,
-            toolsets=[toolset for toolset in turn.role.tools if toolset not in denied],
+            toolsets=permissions.toolsets,
+            skills=skills,
             delegating=DELEGATING,
             subagent_types={name: role for name, role in self._roles.items() if name not in LEAD_ROLES},
             options=turn.options,
             uploads=turn.state.uploads,
             today=f"{datetime.date.today():%A, %Y-%m-%d}",
         )
-        hidden = {tool.name for toolset in denied for tool in TOOLSETS[toolset]}
-        return TurnContext(turn, self._workspaces.of(turn.state.id), model, model.context_tokens, prompt, hidden)
+        hidden = {tool.name for name, tools in TOOLSETS.items() if name not in permissions.toolsets for tool in tools}
+        hidden |= set() if skills else {load_skill.name}
+        workspace = self._workspaces.of(turn.state.id)
+        return TurnContext(
+            turn, workspace, model, model.context_tokens, prompt, hidden, permissions, self._kit, self._mcp_tools
+        )
 
 
 def _final_reply(agent: Agent) -> ev.Reply | None:

@@ -36,7 +36,7 @@ def alias(server: str, tool: str) -> str:
 class McpServers:
     def __init__(self, servers: dict[str, McpServer], folder: Path) -> None:
         self._connections: dict[str, Connection] = {}
-        self._routes: dict[str, tuple[McpTool, str]] = {}  # by alias; replaced whole, because other threads read it
+        self._routes: dict[str, McpTool] = {}  # by alias; replaced whole, because other threads read it
         self._wait_until = time.monotonic() + _STARTUP_WAIT_SECONDS
         self._open = bool(servers)
         self._lock = threading.Lock()  # nothing is handed to the loop once it is closing
@@ -56,7 +56,7 @@ class McpServers:
             for connection in self._connections.values():
                 if self._open and connection.may_retry:
                     self._loop.call_soon_threadsafe(connection.retry)
-        return [tool for tool, _ in self._routes.values()]
+        return list(self._routes.values())
 
     async def call(self, name: str, args: dict[str, Any]) -> Output:
         """Every failure is an `Output` for the model to read."""
@@ -103,14 +103,14 @@ class McpServers:
             for tool in sorted(connection.tools, key=lambda tool: tool.name):
                 name = alias(server, tool.name)
                 read_only = bool(tool.annotations and tool.annotations.read_only_hint)
-                routes[name] = McpTool(name, server, tool.description or "", tool.input_schema, read_only), tool.name
+                routes[name] = McpTool(name, server, tool.description or "", tool.input_schema, read_only, tool.name)
         self._routes = routes
 
     async def _call(self, name: str, args: dict[str, Any]) -> Output:
         if name not in self._routes:
             return Output(f"No MCP server offers the tool {name} now.", failed=True)
-        tool, real_name = self._routes[name]
-        return await self._connections[tool.server].call(real_name, args)
+        tool = self._routes[name]
+        return await self._connections[tool.server].call(tool.own_name, args)
 
     async def _statuses(self) -> list[Status]:
         return [await connection.status() for connection in self._connections.values()]

@@ -13,6 +13,7 @@ class McpTool:
     description: str
     schema: dict[str, Any]
     read_only: bool  # the server's own claim
+    own_name: str  # as the server has it
 
 
 @dataclass(frozen=True)

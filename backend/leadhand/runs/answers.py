@@ -6,6 +6,8 @@ from typing import Any
 from leadhand.errors import Conflict, InvalidInput
 from leadhand.events import Json, Question
 
+CHOICES = {"review": ("approve", "drop"), "approval": ("approve", "deny")}
+
 
 def checked_answers(resume: Any, questions: dict[str, Question]) -> dict[str, Json]:
     """`resume` maps question ids to answers or, when only one question is open, is the answer itself."""
@@ -28,11 +30,11 @@ def _checked(question: Question, answer: Any) -> Json:
         if not text.strip():
             raise InvalidInput("The answer is empty.")
         return {"text": text}
-    yes, no = ("approve", "drop") if question.kind == "review" else ("continue", "stop")
+    yes, no = CHOICES.get(question.kind, ("continue", "stop"))
     given = answer if isinstance(answer, dict) else {"action": answer}
     action, brief = given.get("action"), given.get("brief")
     if action is False or action == no:
-        return {"action": no}
+        return {"action": no} | ({"reason": str(given["reason"])} if given.get("reason") else {})
     if question.kind == "review" and brief is not None and action in (None, "edit", yes):
         if not isinstance(brief, str) or not brief.strip():
             raise InvalidInput("The brief is empty. Write one, or drop the task.")

@@ -19,6 +19,7 @@ from leadhand.subagents.team import Team
 from leadhand.workspace.folder import Workspaces
 
 Strategy = Literal["enqueue", "steer", "interrupt", "reject"]
+GIVING_UP = {"budget": "The token budget was spent.", "quota": "The provider's quota was spent."}
 
 
 class RunService:
@@ -81,11 +82,15 @@ class RunService:
                 return run_id
             questions = team.state.questions()
             answers = checked_answers(resume, {key: question for key, (question, _) in questions.items()})
-            given_up = {questions[key][1].tree for key, answer in answers.items() if answer.get("action") == "stop"}
+            given_up = {
+                questions[key][1].tree: GIVING_UP[questions[key][0].kind]
+                for key, answer in answers.items()
+                if answer.get("action") == "stop"
+            }
             team.commit(answered := ev.Answered(agent=thread_id, answers=answers, run_id=run_id or ev.new_id()))
             for agent in reversed(list(team.state.agents.values())):
                 if agent.tree in given_up:
-                    team.abort(agent, "stopped_by_user", "The token budget was spent.", drop_queue=True)
+                    team.abort(agent, "stopped_by_user", given_up[agent.tree], drop_queue=True)
             return answered.run_id
 
         return await self._manager.transact(thread_id, answer)
@@ -121,7 +126,7 @@ class RunService:
         await self._manager.read(thread_id, lambda state: state.id)
         workspace = self._workspaces.of(thread_id)
         try:
-            paths = [await asyncio.to_thread(workspace.add_upload, name, content) for name, content in files]
+            paths = [await asyncio.to_thread(workspace.add, "uploads", name, content) for name, content in files]
         except OSError as error:
             raise StorageFailure(f"The upload could not be saved: {error.strerror}.") from error
         await self._manager.transact(

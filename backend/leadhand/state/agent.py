@@ -1,5 +1,6 @@
 """What is known of one agent: its mailbox, its history and where its turn stands."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
@@ -60,7 +61,7 @@ class Step:
 
     reply: Reply
     open: dict[str, Call]
-    started: set[str] = field(default_factory=set)
+    started: dict[str, float] = field(default_factory=dict)  # when, by call id
     results: dict[str, ToolFinished] = field(default_factory=dict)
     children: list["Agent"] = field(default_factory=list)
 
@@ -111,9 +112,18 @@ class Agent:
     summarised_at: int = 0  # the history's length then; earlier token counts no longer hold
     revisions: dict[str, str] = field(default_factory=dict)
     todos: list[Todo] = field(default_factory=list)
-    files: dict[str, None] = field(default_factory=dict)  # an ordered set
     usage: Usage = field(default_factory=Usage)
     outcome: TurnEnded | None = None
+
+    # What it has done
+    calls_made: Counter[str] = field(default_factory=Counter)
+    calls_failed: int = 0
+    changes: dict[str, Literal["written", "deleted", "perhaps"]] = field(default_factory=dict)  # by path
+    overwrote: dict[str, str] = field(default_factory=dict)
+    urls_opened: list[str] = field(default_factory=list)
+    urls_listed: list[str] = field(default_factory=list)
+    seen: dict[str, str] = field(default_factory=dict)  # the version of each file that its model knows
+    just_read: dict[str, str] = field(default_factory=dict)  # in results that its model has yet to see
 
     # The present turn
     phase: Literal["idle", "queued", "running", "paused"] = "idle"
@@ -128,7 +138,7 @@ class Agent:
     draft: Draft | None = None
     waits: dict[str, Wait] = field(default_factory=dict)  # by call id
     questions: dict[str, Question] = field(default_factory=dict)  # unanswered, by call id
-    answers: dict[str, Json] = field(default_factory=dict)  # by call id
+    answers: dict[str, Json] = field(default_factory=dict)  # by question id, for the latest step
 
     @property
     def status(self) -> Status:
@@ -146,6 +156,14 @@ class Agent:
     def is_led_by_program(self) -> bool:
         """True of a lead from the start of a program's run to its end. What wakes it later is a model's work."""
         return self.tree.request.led_by_program and not self.parent and not self.outcome
+
+    @property
+    def files(self) -> list[str]:
+        return [path for path, kind in self.changes.items() if kind == "written"]
+
+    @property
+    def result_schema(self) -> Json | None:
+        return next((mail.sent.schema for mail in self.working_on if mail.sent.schema), None)
 
     @property
     def last_step(self) -> Step | None:
@@ -176,8 +194,10 @@ class Agent:
         opener = None if self.working_on else self.opener
         return [mail for mail in self.inbox if mail is opener or mail.sent.steer]
 
-    def files_of_subtree(self) -> list[str]:
-        return list(self.files | {file: None for child in self.children for file in child.files_of_subtree()})
+    def subtree(self) -> Iterator["Agent"]:
+        yield self
+        for child in self.children:
+            yield from child.subtree()
 
     def lineage(self) -> Iterator["Agent"]:
         """This agent, then its parent, up to the lead."""

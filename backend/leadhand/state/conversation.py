@@ -3,11 +3,12 @@
 from leadhand import events as ev
 from leadhand.errors import NotFound
 from leadhand.state.agent import Agent, Draft, Mail, Step, Tree, Wait
+from leadhand.state.evidence import Write, note_call, note_changes
 from leadhand.state.reports import report
 from leadhand.state.runs import Runs
 
 TITLE_CHARACTERS = 80
-BUDGET = "budget"  # stands where a call id would, for the one question that no call asks
+NO_CALL = ""  # stands where a call id would, for a question that comes before a model call
 
 
 class Conversation:
@@ -25,6 +26,7 @@ class Conversation:
         self.usage = ev.Usage()
         self.uploads: list[str] = []
         self.unannounced_uploads: list[str] = []
+        self.writes: dict[str, Write] = {}  # by path
         self.working: set[Agent] = set()  # queued or running
         self.askers: dict[Agent, None] = {}  # an ordered set
         self.progressed_at = 0.0
@@ -48,7 +50,7 @@ class Conversation:
         return self.agents[task_id]
 
     def questions(self) -> dict[str, tuple[ev.Question, Agent]]:
-        """Open questions by id. Agents that hit the same spent budget share one."""
+        """Open questions by id. Agents that hit the same spent budget or quota share one."""
         return {question.id: (question, agent) for agent in self.askers for question in agent.questions.values()}
 
     def is_blocked(self, agent: Agent) -> bool:
@@ -61,7 +63,7 @@ class Conversation:
             pending = (self.agents[mail.sent.agent] for mail in wait.mail if not mail.outcome)
             return not wait.is_met and all(child.phase == "paused" for child in pending)
 
-        if BUDGET in agent.questions:
+        if NO_CALL in agent.questions:
             return True
         return bool(self.askers and agent.open_calls) and all(map(hangs, agent.open_calls))
 
@@ -85,13 +87,17 @@ class Conversation:
         match event:
             case ev.Replied(reply=reply):
                 agent.history.append(Step(reply, {call.id: call for call in reply.calls}))
-                agent.draft = None
+                agent.draft, agent.answers = None, {}
+                agent.seen |= agent.just_read
+                agent.just_read.clear()
                 self._charge(agent, reply.usage)
                 self.progressed_at = event.at
             case ev.ToolStarted() if step := agent.last_step:
-                step.started.add(event.call_id)
+                step.started[event.call_id] = event.at
             case ev.ToolFinished() if step := agent.last_step:
                 self._finish_call(agent, step, event)
+            case ev.FilesChanged():
+                note_changes(agent, event, self.writes)
             case ev.Reminded():
                 agent.history.append(event)
             case ev.TodosWritten():
@@ -133,7 +139,7 @@ class Conversation:
                 awaited = [self.mail[mail_id] for mail_id in event.mail_ids]
                 agent.waits[event.call_id] = Wait(awaited, event.match, event.until)
             case ev.Asked():
-                agent.questions[event.call_id or BUDGET] = event.question
+                agent.questions[event.call_id] = event.question
             case ev.Answered():
                 self._answer(event)
             case ev.AgentClosed():
@@ -209,9 +215,9 @@ class Conversation:
 
     def _finish_call(self, agent: Agent, step: Step, event: ev.ToolFinished) -> None:
         step.results[event.call_id] = event
-        for pending in (step.open, agent.waits, agent.questions, agent.answers):
+        note_call(agent, step.open[event.call_id], event)
+        for pending in (step.open, agent.waits, agent.questions):
             pending.pop(event.call_id, None)
-        agent.files |= dict.fromkeys(event.files)
         if event.reported:
             agent.inbox = [mail for mail in agent.inbox if mail.id not in event.reported]
 
@@ -249,10 +255,9 @@ class Conversation:
         for agent in answered:
             for call_id in [key for key, question in agent.questions.items() if question.id in event.answers]:
                 question = agent.questions.pop(call_id)
-                if call_id == BUDGET:
+                agent.answers[question.id] = event.answers[question.id]
+                if question.kind == "budget":
                     agent.tree.forgiven_tokens = agent.tree.usage.total_tokens
-                else:
-                    agent.answers[call_id] = event.answers[question.id]
             self._resume(agent)
         # The run lasts as long as the lead's turn if the answer bears on that turn. Otherwise it is over at once.
         if lead in self.working and (lead_was_paused or any(agent.tree is lead.tree for agent in answered)):

@@ -1,12 +1,16 @@
 """A child's work, put into words for its parent."""
 
 import json
+import re
+from collections.abc import Sequence
 
 from leadhand.events import StopReason, TurnEnded
 from leadhand.state.agent import Agent, Mail, Step
+from leadhand.state.evidence import evidence_of
 from leadhand.text import clip
 
-LISTED_FILES = 20
+RUNTIME = "[From the runtime, not the user] "
+LISTED = 20
 RECAPPED_CALLS = 10
 PARTIAL: dict[StopReason, str] = {
     "turn_limit": "it reached its limit of model calls",
@@ -14,6 +18,20 @@ PARTIAL: dict[StopReason, str] = {
     "loop": "it kept repeating the same step",
     "no_final_answer": "it gave no final answer",
 }
+_RUNTIME_TAG = re.compile(r"[\[［【]\W{0,9}(from\W{0,9}the\W{0,9}runtime)", re.IGNORECASE)
+_FIRST_LINE = re.compile(r"^(?=\W{0,9}Task [0-9a-f-]{36} \()", re.MULTILINE)
+_UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069]")
+
+
+def defused(text: str) -> str:
+    """Text from outside, in which nothing can pass for the runtime's own words."""
+    return _RUNTIME_TAG.sub(r"[Quoted text that only claims to be \1", text)
+
+
+def listed(items: Sequence[str]) -> str:
+    """On one line, whatever a file's name holds."""
+    shown = ", ".join(clip(item if item.isprintable() else json.dumps(item), 300) for item in items[:LISTED])
+    return shown + (f" and {len(items) - LISTED} more" if len(items) > LISTED else "")
 
 
 def report(child: Agent, outcome: TurnEnded) -> str:
@@ -23,14 +41,25 @@ def report(child: Agent, outcome: TurnEnded) -> str:
     else:
         verdict = f"{outcome.status.replace('_', ' ')}. {outcome.error}".strip()
     lines = [f"Task {child.id} ({clip(child.description, 80)}) {verdict}"]
-    if files := child.files_of_subtree():
-        more = f" and {len(files) - LISTED_FILES} more" if len(files) > LISTED_FILES else ""
-        lines.append(f"Files written: {', '.join(files[:LISTED_FILES])}{more}")
+    evidence = evidence_of(child)
+    facts = {
+        "Tool calls": [evidence.calls_in_words],
+        "Files written": evidence.files_written,
+        "Files deleted": evidence.files_deleted,
+        "Files that it or a parallel agent changed": evidence.files_perhaps_written,
+        "Pages opened": evidence.urls_opened,
+        "WARNING, its commands may have undone parallel work on": [
+            f"{path} (by agent {victim})" for path, victim in evidence.files_overwritten.items()
+        ],
+        "UNSUPPORTED, do not repeat unchecked": [f"{flag.subject} ({flag.problem})" for flag in outcome.flags],
+    }
+    lines += [f"{title}: {listed(items)}" for title, items in facts.items() if items]
     if outcome.status != "completed":
         lines += _recap(child)
         if outcome.result:
             lines.append("What it had written by then:")
-    return "\n".join(lines) + (f"\n\n{outcome.result}" if outcome.result else "")
+    claim = _FIRST_LINE.sub("(It quotes:) ", outcome.result)
+    return defused("\n".join(lines) + (f"\n\n{claim}" if claim else ""))
 
 
 def _recap(child: Agent) -> list[str]:
@@ -61,6 +90,15 @@ def transcript(agent: Agent, start: int = 0, end: int | None = None) -> str:
         elif isinstance(entry, TurnEnded) and entry.error:
             parts.append(f"## {entry.status}\n{entry.error}")
     return "\n\n".join(parts)
+
+
+def arguments_in_full(args: dict[str, object]) -> str:
+    """For the user to judge a call by, so characters that would hide or reorder text are spelt out."""
+    values = {
+        name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False) for name, value in args.items()
+    }
+    text = "\n".join(f"{name}: {value}" for name, value in values.items())
+    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def _arguments(args: dict[str, object]) -> str:

@@ -72,7 +72,8 @@ def retry(team: Team, agent: Agent) -> Mail:
         raise Conflict(f"Task {agent.id} is {agent.status}. Only one that ended unfinished can be retried.")
     cause = PARTIAL.get(outcome.reason) or outcome.error
     text = f"Your work on this was cut short ({cause}). Take it up where it stopped, then give the whole result."
-    return send(team, ev.MailSent(agent=agent.id, id=ev.new_id(), text=text))
+    unmet = (entry.sent.schema for entry in agent.history if isinstance(entry, Mail) and entry.outcome is outcome)
+    return send(team, ev.MailSent(agent=agent.id, id=ev.new_id(), text=text, schema=next(filter(None, unmet), None)))
 
 
 def begin_program(team: Team, request: str, options: ev.RunOptions) -> None:

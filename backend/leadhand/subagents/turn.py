@@ -72,14 +72,11 @@ class Turn:
     async def ask(self, question: ev.Question, call_id: str) -> ev.Json:
         """The user's answer. If the agent has nothing else to do, this attempt ends here and a later one gets it."""
         agent = self.agent
-        if call_id not in agent.answers and call_id not in agent.questions:
+        if question.id not in agent.answers and call_id not in agent.questions:
             self.record(ev.Asked(agent=agent.id, question=question, call_id=call_id))
         self.check()
-        await self.team.until([agent], lambda: call_id in agent.answers)
-        return agent.answers[call_id]
-
-    def finish(self, result: str, reason: ev.StopReason) -> None:
-        self.record(ev.TurnEnded(agent=self.agent.id, status="completed", reason=reason, result=result))
+        await self.team.until([agent], lambda: question.id in agent.answers)
+        return agent.answers[question.id]
 
     def remind(self, about: ev.Reminder, text: str) -> None:
         self.record(ev.Reminded(agent=self.agent.id, about=about, text=text))

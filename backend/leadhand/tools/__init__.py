@@ -1,10 +1,12 @@
 """What agents can do. A role names toolsets, so that no model sees every way of delegating at once."""
 
-from leadhand.tools import background, files, orchestration, planning, task
+from leadhand.tools import background, files, finding, orchestration, planning, shell, task, web
 from leadhand.tools.tool import Tool
 
 TOOLSETS: dict[str, list[Tool]] = {
-    "files": [files.ls, files.glob, files.grep, files.read_file, files.write_file, files.edit_file],
+    "files": [finding.ls, finding.glob, finding.grep, files.read_file, files.write_file, files.edit_file],
+    "shell": [shell.bash],
+    "web": [web.web_search, web.web_fetch],
     "planning": [planning.write_todos, planning.ask_user],
     "task": [task.task, task.read_task_transcript],
     "async": [

@@ -14,13 +14,16 @@ from leadhand.tools.tool import Result, Use
 SENDS = ("update_async_task", "send_input")
 
 
-async def start(use: Use, role: str, description: str, brief: str, awaited: bool = False) -> Mail:
+async def start(
+    use: Use, role: str, description: str, brief: str, awaited: bool = False, schema: ev.Json | None = None
+) -> Mail:
     if not brief.strip():
         raise InvalidInput("Not started: the brief is empty.")
     if ev.derived_id(use.agent.id, use.call_id) not in use.team.state.agents:
         commands.check_spawn(use.team, use.agent, role)
     brief = await reviewed(use, f"{description} ({role})", brief)
-    return post(use, commands.spawn(use.team, use.agent, role, description, use.call_id), brief, awaited=awaited)
+    child = commands.spawn(use.team, use.agent, role, description, use.call_id)
+    return post(use, child, brief, awaited=awaited, schema=schema)
 
 
 async def reviewed(use: Use, title: str, brief: str) -> str:
@@ -34,7 +37,9 @@ async def reviewed(use: Use, title: str, brief: str) -> str:
     return str(answer.get("brief") or brief)
 
 
-def post(use: Use, child: Agent, text: str, awaited: bool = False, interrupt: bool = False) -> Mail:
+def post(
+    use: Use, child: Agent, text: str, awaited: bool = False, interrupt: bool = False, schema: ev.Json | None = None
+) -> Mail:
     use.turn.check()
     mail = ev.MailSent(
         agent=child.id,
@@ -43,6 +48,7 @@ def post(use: Use, child: Agent, text: str, awaited: bool = False, interrupt: bo
         sender="agent",
         steer=interrupt,
         awaited_by=use.call_id if awaited else "",
+        schema=schema,
     )
     return commands.send(use.team, mail, interrupt)
 

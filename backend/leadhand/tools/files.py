@@ -1,111 +1,87 @@
-"""The file tools."""
+"""Reading and writing files."""
 
-import contextlib
-import itertools
-import time
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+import asyncio
+from collections.abc import Callable
 
-import regex
 from pydantic import NonNegativeInt
-from wcmatch.glob import BRACE, DOTGLOB, GLOBSTAR, MATCHBASE, globmatch
 
-from leadhand.errors import InvalidInput, NotFound
+from leadhand import events as ev
+from leadhand.errors import Conflict, InvalidInput
 from leadhand.text import clip
+from leadhand.tools import pictures
 from leadhand.tools.tool import Result, Use, tool
+from leadhand.workspace.editing import replaced
+from leadhand.workspace.folder import Stale
 
-LISTED = 500
-GREP_SECONDS = 20
-
-
-@tool(repeatable=True)
-def ls(use: Use, path: str = ".") -> str:
-    """List a folder of the workspace."""
-    folder = _existing(use, path)
-    entries = [folder] if folder.is_file() else sorted(folder.iterdir()) if folder.is_dir() else []
-    name = use.workspace.name_of
-    lines = (
-        f"{name(entry)}/" if entry.is_dir() else f"{name(entry)} ({entry.lstat().st_size} bytes)" for entry in entries
-    )
-    return _listing(lines, "The folder is empty.")
+PAGES = (".html", ".htm", ".xhtml")
+SHOWN_AS_TEXT = "[This is the page's text. For its HTML, pass source=true.]\n"
 
 
 @tool(repeatable=True)
-def glob(use: Use, pattern: str, path: str = ".") -> str:
-    """Find files by name, with a pattern such as *.md or src/**/*.py."""
-    return _listing(map(use.workspace.name_of, _matching(use, path, pattern)), "No file matches.")
-
-
-@tool(repeatable=True)
-def grep(use: Use, pattern: str, path: str = ".", glob: str = "*") -> str:
-    """Find the lines that match a regular expression. Start it with (?i) to ignore case."""
-    deadline = time.monotonic() + GREP_SECONDS
-
-    def hits() -> Iterator[str]:
-        expression = regex.compile(pattern, regex.MULTILINE)
-        for name in map(use.workspace.name_of, _matching(use, path, glob)):
-            with contextlib.suppress(InvalidInput):  # a binary file
-                for number, line in _matching_lines(expression, use.workspace.read(name), deadline):
-                    yield f"{name}:{number}: {clip(line, 300)}"
-
-    try:
-        return _listing(hits(), "No line matches.")
-    except regex.error as error:
-        raise InvalidInput(f"The pattern is not a valid regular expression: {error}.") from None
-    except TimeoutError:
-        raise InvalidInput(f"The search took over {GREP_SECONDS} seconds. Simplify the pattern.") from None
-
-
-@tool(repeatable=True)
-def read_file(use: Use, path: str, offset: NonNegativeInt = 0) -> str:
-    """Read a text file. A long one comes in parts, each of which ends with the offset of the next."""
-    return use.part_of(use.workspace.read(path, use.agent.id) or "The file is empty.", offset)
+async def read_file(use: Use, path: str, offset: NonNegativeInt = 0, source: bool = False) -> Result:
+    """Read text, PDF, Word, Excel, PowerPoint, HTML or a picture. A long file comes in parts, each of which ends
+    with the offset of the next. source gives HTML as it is written."""
+    workspace = use.workspace
+    name = workspace.name_of(file := await asyncio.to_thread(workspace.existing_file, path))
+    data, version = await asyncio.to_thread(workspace.read, file)
+    as_text = file.suffix.lower() in PAGES and not source and name not in use.agent.changes
+    content = await use.kit.documents.read(data, name, keep_html=not as_text)
+    if not isinstance(content, str):
+        return Result(pictures.caption(name, content), images=[await pictures.keep(use, content)])
+    part = use.part_of(content.replace("\r\n", "\n") or "The file is empty.", offset)
+    # A later part says nothing of whether the earlier ones still hold.
+    return Result(SHOWN_AS_TEXT + part) if as_text else Result(part, read={} if offset else {name: version})
 
 
 @tool(repeatable=False)
-def write_file(use: Use, path: str, content: str) -> Result:
-    """Create a file, or replace all of one."""
-    name = use.workspace.write(path, content, use.agent.id)
-    return Result(f"Wrote {name}.", files=[name])
+async def write_file(use: Use, path: str, content: str) -> str:
+    """Create a file, or replace all of one that you have read."""
+    file = await asyncio.to_thread(use.workspace.locate, path)
+    name = use.workspace.name_of(file)
+    await _change(use, name, lambda seen: (seen, use.workspace.write(file, content.encode(), expected=seen)))
+    return f"Wrote {name}."
 
 
 @tool(repeatable=False)
-def edit_file(use: Use, path: str, old_string: str, new_string: str, replace_all: bool = False) -> Result:
+async def edit_file(use: Use, path: str, old_string: str, new_string: str, replace_all: bool = False) -> str:
     """Replace text in a file. old_string must occur exactly once, unless replace_all is set."""
-    name = use.workspace.edit(path, old_string, new_string, replace_all, use.agent.id)
-    return Result(f"Edited {name}.", files=[name])
+    file = await asyncio.to_thread(use.workspace.existing_file, path)
+    name = use.workspace.name_of(file)
+
+    def edit(seen: str) -> tuple[str, str]:
+        """It applies to the file as it now is, so it can lose no one's work."""
+        data, version = use.workspace.read(file)
+        try:
+            edited = replaced(data, name, old_string, new_string, replace_all)
+        except InvalidInput:
+            if seen not in ("", version):
+                raise Stale(version) from None
+            raise
+        return version, use.workspace.write(file, edited, expected=version)
+
+    return f"Edited {name}.{await _change(use, name, edit)}"
 
 
-def _existing(use: Use, path: str) -> Path:
-    found = use.workspace.locate(path)
-    if found != use.workspace.root and not found.exists():
-        raise NotFound(f"There is no {path}.")
-    return found
+async def _change(use: Use, name: str, write: Callable[[str], tuple[str, str]]) -> str:
+    """`write` takes the version that the agent has seen, and gives the versions before and after."""
+    async with use.workspace.writing(name):
+        seen = use.agent.seen.get(name, "")
+        try:
+            before, after = await asyncio.to_thread(write, seen)
+        except Stale as stale:
+            cause = _cause(use, name, stale.version) if seen or name in use.team.state.writes else f"{name} exists"
+            raise Conflict(
+                f"Not written: {cause}, and you have not read that version. Read it first, or write to another file."
+            ) from None
+        note = f" Since you read it, {_cause(use, name, before)} too." if seen not in ("", before) else ""
+        use.team.commit(ev.FilesChanged(agent=use.agent.id, versions={name: after}, in_part=seen != before))
+    return note
 
 
-def _matching(use: Use, path: str, pattern: str) -> Iterator[Path]:
-    top, flags = _existing(use, path), GLOBSTAR | MATCHBASE | BRACE | DOTGLOB
-    if top.is_file():
-        return iter([top])
-    pattern = pattern.removeprefix("./").lstrip("/")
-    return (file for file in use.workspace.walk(top) if globmatch(file.relative_to(top), pattern, flags=flags))
-
-
-def _matching_lines(expression: regex.Pattern[str], text: str, deadline: float) -> Iterator[tuple[int, str]]:
-    """Searches the whole text, which is many times faster than searching it line by line."""
-    start, number = 0, 1
-    while start < len(text) and (
-        hit := expression.search(text, start, timeout=max(0.001, deadline - time.monotonic()))
-    ):
-        line_start = text.rfind("\n", 0, hit.start()) + 1
-        line_end = found if (found := text.find("\n", hit.start())) >= 0 else len(text)
-        number += text.count("\n", start, line_start)
-        yield number, text[line_start:line_end]
-        start, number = line_end + 1, number + 1
-
-
-def _listing(lines: Iterable[str], when_empty: str) -> str:
-    shown = list(itertools.islice(lines, LISTED + 1))
-    if len(shown) > LISTED:
-        shown[-1] = f"[Only the first {LISTED} are shown. Narrow the search.]"
-    return "\n".join(shown) or when_empty
+def _cause(use: Use, name: str, version: str) -> str:
+    last = use.team.state.writes.get(name)
+    if not last or last.version != version or not last.is_certain:
+        return f"a command has changed {name}"
+    writer = last.agent
+    who = f"agent {writer.id} ({clip(writer.description, 80)})" if writer.parent else "the lead"
+    return f"{'you have' if writer is use.agent else f'{who} has'} changed {name}"

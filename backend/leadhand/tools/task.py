@@ -1,18 +1,27 @@
 """Delegating and waiting, in one call."""
 
+import asyncio
+
 from pydantic import NonNegativeInt
 
+from leadhand.events import Json
 from leadhand.state.reports import report, transcript
 from leadhand.subagents import commands
-from leadhand.tools import delegation
+from leadhand.tools import delegation, schemas
 from leadhand.tools.tool import Result, Use, tool
 
 
 @tool(repeatable=True)
-async def task(use: Use, description: str, prompt: str, subagent_type: str = "general-purpose") -> Result:
+async def task(
+    use: Use, description: str, prompt: str, subagent_type: str = "general-purpose", result_schema: Json | None = None
+) -> Result:
     """Hand one piece of work to a subagent and get its result. Calls in the same reply run in parallel.
-    description is a title of a few words. prompt is the whole brief: the subagent sees nothing else."""
-    mail = await delegation.start(use, subagent_type or "general-purpose", description, prompt, awaited=True)
+    description is a title of a few words. prompt is the whole brief: the subagent sees nothing else.
+    With result_schema, a JSON Schema, the result is JSON that was checked against it."""
+    if result_schema:
+        await asyncio.to_thread(schemas.check_schema, result_schema)
+    role = subagent_type or "general-purpose"
+    mail = await delegation.start(use, role, description, prompt, awaited=True, schema=result_schema or None)
     await commands.wait(use.team, use.agent.waits[use.call_id])
     assert mail.outcome
     text = delegation.edit_note(mail, prompt) + report(use.team.state.agents[mail.sent.agent], mail.outcome)

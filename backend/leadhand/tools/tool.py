@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -19,6 +19,7 @@ from leadhand.state.agent import Agent
 from leadhand.subagents.team import Team
 from leadhand.subagents.turn import Turn
 from leadhand.text import head_within
+from leadhand.tools.toolkit import Toolkit
 from leadhand.workspace.folder import Workspace
 
 
@@ -28,6 +29,7 @@ class Use:
 
     turn: Turn
     workspace: Workspace
+    kit: Toolkit
     call_id: str
     room: int  # the tokens that its result may take in the model's context
 
@@ -49,35 +51,48 @@ class Use:
 
 @dataclass(frozen=True)
 class Result:
+    """The fields of `ToolFinished` that a tool decides."""
+
     text: str
     failed: bool = False
-    files: list[str] = field(default_factory=list)
     reported: list[str] = field(default_factory=list)
+    read: dict[str, str] = field(default_factory=dict)
+    images: list[str] = field(default_factory=list)
+    opened: list[str] = field(default_factory=list)
+    listed: list[str] = field(default_factory=list)
 
 
+ReasonToAsk = Callable[[Use, Json], Awaitable[str]]  # why this call needs approval, if it does
 current_use: ContextVar[Use] = ContextVar("current_use")
 
 
 class Tool(BaseTool):
     function: Callable[..., Any]
-    arguments: type[pydantic.BaseModel]
+    arguments: type[pydantic.BaseModel] | None = None  # an MCP server checks its own
     repeatable: bool  # safe to run again when a crash leaves its outcome unknown
+    reason_to_ask: ReasonToAsk | None = None
+    other_name: str = ""  # what the settings may call it, where `name` had to be changed to suit providers
 
     @cached_property
     def chat_schema(self) -> Json:
-        return convert_to_openai_tool(self)
+        if self.arguments:
+            return convert_to_openai_tool(self)
+        function = {"name": self.name, "description": self.description, "parameters": self.args_schema}
+        return {"type": "function", "function": function}
+
+    def parse(self, args: Json) -> Json:
+        try:
+            return dict(self.arguments.model_validate(args)) if self.arguments else args
+        except pydantic.ValidationError as error:
+            problems = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            raise InvalidInput(f"Not run: {problems}.") from None
 
     def _run(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError("Leadhand's tools are asynchronous: use ainvoke.")
 
     async def ainvoke(self, input: Any, config: Any = None, **kwargs: Any) -> ToolMessage:
         """Skips BaseTool's callback and schema machinery, which costs more than most of these tools do."""
-        try:
-            args = dict(self.arguments.model_validate(input["args"]))
-        except pydantic.ValidationError as error:
-            problems = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-            raise InvalidInput(f"Not run: {problems}.") from None
-        use = current_use.get()
+        use, args = current_use.get(), self.parse(input["args"])
         use.turn.check()
         if inspect.iscoroutinefunction(self.function):
             outcome = await self.function(use, **args)
@@ -88,7 +103,7 @@ class Tool(BaseTool):
         return ToolMessage(result.text, tool_call_id=input["id"], name=self.name, status=status, artifact=result)
 
 
-def tool(repeatable: bool) -> Callable[[Callable[..., Any]], Tool]:
+def tool(repeatable: bool, reason_to_ask: ReasonToAsk | None = None) -> Callable[[Callable[..., Any]], Tool]:
     """The docstring and the parameters after `use` are what the model sees. A plain `def` runs in a worker thread."""
 
     def convert(function: Callable[..., Any]) -> Tool:
@@ -102,6 +117,7 @@ def tool(repeatable: bool) -> Callable[[Callable[..., Any]], Tool]:
             arguments=arguments,
             function=function,
             repeatable=repeatable,
+            reason_to_ask=reason_to_ask,
         )
 
     return convert

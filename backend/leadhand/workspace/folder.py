@@ -3,12 +3,15 @@
 The methods block: call them from a worker thread.
 """
 
+import asyncio
 import contextlib
 import io
 import itertools
 import os
 import re
 import shutil
+import stat
+import sys
 import threading
 import unicodedata
 import weakref
@@ -17,130 +20,166 @@ from pathlib import Path
 from typing import BinaryIO
 
 from leadhand.errors import Conflict, InvalidInput, NotFound
-from leadhand.text import decode
+from leadhand.workspace.paths import relative
 
-MAX_TEXT_BYTES = 200_000_000
+MAX_READ_BYTES = 200_000_000
 MAX_NAME_BYTES = 200
+RESULTS, SKILLS = ".results", ".skills"
+# What programs keep for themselves. These are searched only when asked for by name, and are nobody's work.
+CLUTTER = {".git", "node_modules", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", RESULTS, SKILLS}
+
+
+class Stale(Conflict):
+    def __init__(self, version: str) -> None:
+        super().__init__("The file is not in the version that the writer expected.")
+        self.version = version
 
 
 class Workspace:
-    def __init__(self, root: Path, staging: Path) -> None:
+    def __init__(self, root: Path, aside: Path, staging: Path) -> None:
         self.root = root
+        self.aside = aside  # what belongs to the conversation, but is not for its file tools
+        self.added: dict[str, str] = {}  # the versions of files from outside, which no command running then has made
         self._staging = staging
         self._lock = threading.Lock()
-        self._last_writer: dict[Path, str] = {}
-        self._up_to_date: dict[Path, set[str]] = {}  # the agents that have seen a file since its last write
+        self._writing: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+
+    def writing(self, name: str) -> asyncio.Lock:
+        """For the conversation's loop: held from a write until the log knows who made it."""
+        return self._writing.setdefault(name, asyncio.Lock())
 
     def locate(self, path: str) -> Path:
-        """Where a path leads, links followed. A leading slash means the workspace's top."""
+        """Where a path leads, links followed."""
         if "\0" in path or len(path) > 1000:
             raise InvalidInput("That is not a usable path.")
-        file = Path(os.path.realpath(self.root / path.lstrip("/")))
-        if not file.is_relative_to(self.root):
-            raise InvalidInput(f"{path} is outside the workspace. Use a path relative to it.")
-        return file
+        return self._inside(Path(os.path.realpath(self.root / relative(path, self.root.name))), path)
+
+    @contextlib.contextmanager
+    def pinned(self, located: Path) -> Iterator[Path]:
+        """A path that stays inside, even if a running command swaps a folder for a link after it was located."""
+        if sys.platform != "linux":  # there, no command runs without the user's approval
+            yield located
+            return
+        handle = os.open(located, os.O_PATH)
+        try:
+            pin = Path(f"/proc/self/fd/{handle}")
+            self._inside(pin.readlink(), self.name_of(located))
+            yield pin
+        finally:
+            os.close(handle)
 
     def name_of(self, file: Path) -> str:
         return file.relative_to(self.root).as_posix()
 
     def existing_file(self, path: str) -> Path:
         file = self.locate(path)
-        if os.path.isdir(file):  # noqa: PTH112 - unlike Path.is_dir, it takes a name that is too long
+        if os.path.isdir(file):
             raise InvalidInput(f"{path} is a folder, not a file.")
-        if not os.path.isfile(file):  # noqa: PTH113
-            namesakes = [self.name_of(other) for other in self.walk(self.root) if other.name == file.name]
-            raise NotFound(f"There is no file {path}." + (f" Did you mean {namesakes[0]}?" if namesakes else ""))
+        if not os.path.isfile(file):
+            namesake = next((name for name, _ in self.walk(self.root) if name.rpartition("/")[2] == file.name), "")
+            outside = " Only files in the workspace can be opened." if path.startswith(("/", "~")) else ""
+            raise NotFound(f"There is no file {path}." + (f" Did you mean {namesake}?" if namesake else outside))
         return file
 
-    def walk(self, top: Path) -> Iterator[Path]:
-        """The files under `top`, in a fixed order, without following links."""
-        for folder, subfolders, names in os.walk(top):
-            subfolders.sort()
-            yield from (file for name in sorted(names) if not (file := Path(folder, name)).is_symlink())
+    @contextlib.contextmanager
+    def pinned_file(self, located: Path) -> Iterator[Path]:
+        with self.pinned(located) as pin:
+            if not pin.is_file():  # opening a pipe would never return
+                raise NotFound(f"There is no file {self.name_of(located)}.")
+            yield pin
 
-    def read(self, path: str, reader: str = "") -> str:
-        """A file's text, with plain line ends."""
-        file = self.existing_file(path)
-        with self._lock:
-            self._up_to_date.get(file, set()).add(reader)
-        return self._decode(file)[0].replace("\r\n", "\n")
+    def entries(self, folder: Path) -> dict[str, os.stat_result]:
+        """What is in a folder, by name and in a fixed order. Links are not followed."""
+        found = {}
+        with contextlib.suppress(OSError, InvalidInput), self.pinned(folder) as pin, os.scandir(pin) as listing:
+            for entry in listing:
+                with contextlib.suppress(FileNotFoundError):
+                    found[entry.name] = entry.stat(follow_symlinks=False)
+        # A name that is not text can be neither stored nor asked for.
+        return {name: found[name] for name in sorted(found) if name.isascii() or not re.search("[\udc80-\udcff]", name)}
 
-    def write(self, path: str, text: str, writer: str) -> str:
-        file = self.locate(path)
-        with self._staged(io.BytesIO(text.encode())) as staged, self._lock:
-            if file in self._up_to_date and writer not in self._up_to_date[file]:
-                raise Conflict(
-                    f"Not written: agent {self._last_writer[file]} has changed {path}, and you have not read that "
-                    "version. Read it first, or write to another file."
-                )
-            self._place(staged, file)
-            self._last_writer[file], self._up_to_date[file] = writer, {writer}
-        return self.name_of(file)
+    def walk(self, top: Path) -> Iterator[tuple[str, os.stat_result]]:
+        """The plain files under `top`, by their names in the workspace."""
+        folders = [top]
+        while folders:
+            entries = self.entries(folder := folders.pop())
+            if folder == top or "pyvenv.cfg" not in entries:
+                prefix = "" if folder == self.root else f"{self.name_of(folder)}/"
+                yield from ((prefix + name, facts) for name, facts in entries.items() if stat.S_ISREG(facts.st_mode))
+                inner = [name for name, facts in entries.items() if stat.S_ISDIR(facts.st_mode) and name not in CLUTTER]
+                folders += [folder / name for name in reversed(inner)]
 
-    def edit(self, path: str, old: str, new: str, everywhere: bool, writer: str) -> str:
-        """Replace text, keeping the file's encoding and line ends."""
-        file = self.existing_file(path)
-        with self._lock:
-            try:
-                text, encoding = self._decode(file, "strict")
-            except UnicodeDecodeError:
-                raise InvalidInput(f"{path} has bytes that are not valid text, which an edit would lose.") from None
-            if "\r\n" in text and (old not in text or "\n" not in old):
-                old, new = (re.sub(r"\r?\n", "\r\n", each) for each in (old, new))
-            count = text.count(old) if old else 0
-            if count != 1 and not (count and everywhere):
-                advice = "Add lines around it, or set replace_all." if count else "Read the file and copy it exactly."
-                raise InvalidInput(f"old_string occurs {count} times in {path}. {advice}")
-            try:
-                edited = text.replace(old, new).encode("utf-8" if encoding == "ascii" else encoding)
-            except UnicodeEncodeError:
-                raise InvalidInput(f"{path} is in {encoding}, which lacks a character of the result.") from None
-            with self._staged(io.BytesIO(edited)) as staged:
-                self._place(staged, file)
-            was_current = writer in self._up_to_date.get(file, {writer})
-            self._last_writer[file] = writer if was_current else self._last_writer[file]
-            self._up_to_date[file] = {writer} if was_current else set()
-        return self.name_of(file)
+    def read(self, file: Path) -> tuple[bytes, str]:
+        """A located file's bytes, and their version."""
+        with self.pinned_file(file) as pin, pin.open("rb") as content:
+            if (facts := os.fstat(content.fileno())).st_size > MAX_READ_BYTES:
+                raise InvalidInput(f"{self.name_of(file)} is over {MAX_READ_BYTES // 10**6} MB, too large to read.")
+            return content.read(facts.st_size), version_of(facts)
 
-    def add_upload(self, name: str, content: BinaryIO) -> str:
-        """Store a file under uploads/, beside any other of the same name and never over it."""
-        wanted = Path(_safe_name(name))
+    def write(self, file: Path, data: bytes, expected: str | None, mode: int = 0) -> str:
+        """Write a located file and give its new version. One that exists must be in the expected version, if any."""
+        with self.staged(data) as staged, self._folder(file) as folder:
+            with contextlib.suppress(FileNotFoundError):
+                present = (folder / file.name).lstat()
+                if stat.S_ISDIR(present.st_mode):
+                    raise InvalidInput(f"{self.name_of(file)} is a folder, not a file.")
+                if expected not in (None, version_of(present)):
+                    raise Stale(version_of(present))
+                mode = mode or (present.st_mode if stat.S_ISREG(present.st_mode) else 0)
+            if mode:
+                staged.chmod(mode & 0o777)
+            version = version_of(staged.stat())
+            staged.replace(folder / file.name)
+        return version
+
+    def add(self, place: str, name: str, content: BinaryIO | bytes) -> str:
+        """Store a file from outside in a folder, beside any other of the same name and never over it."""
+        wanted = self.locate(place) / _safe_name(name)
         names = (f"{wanted.stem} ({n}){wanted.suffix}" if n > 1 else wanted.name for n in itertools.count(1))
-        folder = self.locate("uploads")
-        with self._staged(content) as staged, self._lock:
-            file = next(folder / each for each in names if not os.path.lexists(folder / each))
-            self._place(staged, file)
-        return self.name_of(file)
+        with self.staged(content) as staged, self._folder(wanted) as folder, self._lock:
+            free = next(each for each in names if not os.path.lexists(folder / each))
+            path = self.name_of(wanted.with_name(free))
+            self.added[path] = version_of(staged.stat())
+            staged.replace(folder / free)
+        return path
 
-    def _decode(self, file: Path, errors: str = "replace") -> tuple[str, str]:
-        if file.stat().st_size > MAX_TEXT_BYTES:
-            raise InvalidInput(f"{self.name_of(file)} is over {MAX_TEXT_BYTES // 10**6} MB, too large to read.")
-        return decode(file.read_bytes(), self.name_of(file), errors)
+    def _inside(self, real: Path, asked: str) -> Path:
+        if not real.is_relative_to(self.root):
+            raise InvalidInput(f"{asked} is outside the workspace. Use a path relative to it.")
+        return real
 
     @contextlib.contextmanager
-    def _staged(self, content: BinaryIO) -> Iterator[Path]:
+    def _folder(self, file: Path) -> Iterator[Path]:
+        """The pinned folder that a file belongs in, made if need be."""
+        if file == self.root:
+            raise InvalidInput("That is the workspace itself, not a file.")
+        folder = self.root
+        folder.mkdir(parents=True, exist_ok=True)
+        for part in file.parent.relative_to(self.root).parts:
+            with self.pinned(folder) as pin, contextlib.suppress(FileExistsError):
+                (pin / part).mkdir()
+            folder /= part
+        with self.pinned(folder) as pin:
+            yield pin
+
+    @contextlib.contextmanager
+    def staged(self, content: BinaryIO | bytes) -> Iterator[Path]:
         """A finished copy to move into place, so that a crash or a parallel reader never meets half a file."""
         staged = self._staging / os.urandom(16).hex()
         try:
             with staged.open("wb") as copy:
-                shutil.copyfileobj(content, copy)
+                shutil.copyfileobj(io.BytesIO(content) if isinstance(content, bytes) else content, copy)
                 copy.flush()
                 os.fsync(copy.fileno())
             yield staged
         finally:
             staged.unlink(missing_ok=True)
 
-    def _place(self, staged: Path, file: Path) -> None:
-        if file == self.root or file.is_dir():
-            raise InvalidInput(f"{self.name_of(file)} is a folder, not a file.")
-        if not file.parent.exists():
-            file.parent.mkdir(parents=True)
-        staged.replace(file)
-
 
 class Workspaces:
     def __init__(self, data_dir: Path) -> None:
-        self._root, self._staging = (data_dir / "workspaces").resolve(), data_dir / "staging"
+        self._root, self._aside = (data_dir / "workspaces").resolve(), (data_dir / "aside").resolve()
+        self._staging = data_dir / "staging"
         shutil.rmtree(self._staging, ignore_errors=True)
         self._staging.mkdir()
         self._lock = threading.Lock()
@@ -148,7 +187,13 @@ class Workspaces:
 
     def of(self, thread_id: str) -> Workspace:
         with self._lock:
-            return self._in_use.setdefault(thread_id, Workspace(self._root / thread_id, self._staging))
+            workspace = Workspace(self._root / thread_id, self._aside / thread_id, self._staging)
+            return self._in_use.setdefault(thread_id, workspace)
+
+
+def version_of(facts: os.stat_result) -> str:
+    """Changes with every write, by whatever program, and costs no reading."""
+    return f"{facts.st_ino:x}-{facts.st_size:x}-{facts.st_mtime_ns:x}"
 
 
 def _safe_name(name: str) -> str:

@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolCal
 from leadhand import events as ev
 from leadhand.state.agent import Step
 
-_COMPLETED = re.compile(r"^Task \S+ \(.*\) completed\.\s*", re.MULTILINE)
+_COMPLETED = re.compile(r"^Task \S+ \(.*\) completed\.\nTool calls: .*\s*", re.MULTILINE)
 _READ_IN_PART = re.compile(r"\n\[Characters 0 to (\d+) of (\d+)\. [^\n]*\]\Z")
 
 

@@ -14,11 +14,14 @@ from langgraph.types import Command
 from leadhand import events as ev
 from leadhand.agents.context import CallModel, Middleware, Request, Response, StartOver, TurnContext
 from leadhand.agents.messages import result_message
-from leadhand.errors import LeadhandError
+from leadhand.agents.middleware.approvals import approve
+from leadhand.errors import LeadhandError, NotFound
 from leadhand.models.reply import as_message, reply_in
 from leadhand.state.agent import Step
+from leadhand.state.reports import defused
 from leadhand.text import estimate_tokens, head_within, well_formed
 from leadhand.tools.tool import Result, Use, current_use
+from leadhand.workspace.folder import RESULTS
 
 ToolOutput = ToolMessage | Command[Any]
 CallTool = Callable[[ToolCallRequest], Awaitable[ToolOutput]]
@@ -55,33 +58,32 @@ class Journal(Middleware):
         step = cast(Step, context.turn.agent.last_step)
         call_id = cast(str, request.tool_call["id"])
         if call := step.open.get(call_id):
-            use = Use(context.turn, context.workspace, call_id, context.room_per_result(len(step.reply.calls)))
+            room = context.room_per_result(len(step.reply.calls))
+            use = Use(context.turn, context.workspace, context.kit, call_id, room)
             output = await self._run(use, step, request, handler)
             result = await _fit(use, _result_of(output))
-            context.turn.record(
-                ev.ToolFinished(
-                    agent=use.agent.id,
-                    call_id=call_id,
-                    text=result.text,
-                    failed=result.failed,
-                    files=result.files,
-                    reported=result.reported,
-                )
-            )
+            context.turn.record(ev.ToolFinished(agent=use.agent.id, call_id=call_id, **vars(result)))
             if isinstance(output, Command):
                 return output
-        return result_message(call or next(c for c in step.reply.calls if c.id == call_id), step.results[call_id])
+        call = call or next(each for each in step.reply.calls if each.id == call_id)
+        return result_message(call, step.results[call_id], context)
 
     async def _run(self, use: Use, step: Step, request: ToolCallRequest, handler: CallTool) -> ToolOutput | Result:
-        if problem := step.open[use.call_id].problem:
-            return Result(problem, failed=True)
-        if not getattr(request.tool, "repeatable", False):
-            if use.call_id in step.started:
-                return Result(UNKNOWN_OUTCOME, failed=True)
-            use.turn.record(ev.ToolStarted(agent=use.agent.id, call_id=use.call_id))
-            await use.turn.saved()
-        current_use.set(use)
+        call, context = step.open[use.call_id], cast(TurnContext, request.runtime.context)
+        if call.problem or call.id in step.started:
+            return Result(call.problem or UNKNOWN_OUTCOME, failed=True)
         try:
+            if not request.tool and (
+                found := (await context.mcp_tools.of(context.permissions.mcp_servers)).get(call.name)
+            ):
+                request = request.override(tool=found)
+            if not request.tool or call.name in context.hidden_tools:  # the settings changed after the call was made
+                raise NotFound(f"Not run: you no longer have the tool {call.name}.")
+            await approve(use, call, request.tool, context.permissions)
+            if not getattr(request.tool, "repeatable", False):
+                use.turn.record(ev.ToolStarted(agent=use.agent.id, call_id=call.id))
+                await use.turn.saved()
+            current_use.set(use)
             return await handler(request)
         except LeadhandError as error:
             return Result(str(error), failed=True)
@@ -93,13 +95,13 @@ class Journal(Middleware):
 
 
 def _result_of(output: ToolOutput | Result) -> Result:
-    if isinstance(output, Result):
-        return output
     if isinstance(output, Command):
         messages = output.update.get("messages", []) if isinstance(output.update, dict) else []
-        return Result("\n".join(message.text for message in messages if isinstance(message, ToolMessage)))
-    facts = output.artifact if isinstance(output.artifact, Result) else Result("")
-    return Result(well_formed(str(output.text)), output.status == "error", facts.files, facts.reported)
+        output = Result("\n".join(message.text for message in messages if isinstance(message, ToolMessage)))
+    elif isinstance(output, ToolMessage):
+        facts = output.artifact if isinstance(output.artifact, Result) else Result("")
+        output = dataclasses.replace(facts, text=str(output.text), failed=output.status == "error")
+    return dataclasses.replace(output, text=defused(well_formed(output.text)))
 
 
 async def _fit(use: Use, result: Result) -> Result:
@@ -108,8 +110,9 @@ async def _fit(use: Use, result: Result) -> Result:
         return result
     head = head_within(result.text, use.room // 2)
     tail = head_within(result.text[::-1], use.room // 4)[::-1]
+    path, workspace = f"{RESULTS}/{use.call_id}.txt", use.workspace
     try:
-        path = await asyncio.to_thread(use.workspace.write, f".results/{use.call_id}.txt", result.text, use.agent.id)
+        await asyncio.to_thread(lambda: workspace.write(workspace.locate(path), result.text.encode(), expected=None))
         rest = f"All {len(result.text)} characters are in {path}; this part ends at offset {len(head)}."
     except (OSError, LeadhandError):
         rest = "The whole could not be saved to a file."

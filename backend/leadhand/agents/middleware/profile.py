@@ -10,10 +10,12 @@ from leadhand.models.chat import listening
 class Profile(Middleware):
     async def awrap_model_call(self, request: Request, handler: CallModel) -> Response:
         context = request.runtime.context
+        own = [tool for tool in request.tools if getattr(tool, "name", None) not in context.hidden_tools]
+        from_servers = {} if context.model.compact else await context.mcp_tools.of(context.permissions.mcp_servers)
         request = request.override(
             model=context.model,
             system_message=SystemMessage(context.system_prompt),
-            tools=[tool for tool in request.tools if getattr(tool, "name", None) not in context.hidden_tools],
+            tools=[*own, *from_servers.values()],
         )
         with listening(context.turn):
             return await (compact.call_model(request, handler) if context.model.compact else handler(request))

@@ -2,14 +2,17 @@
 
 import asyncio
 import mimetypes
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
+from typing import Annotated
 
-from fastapi import APIRouter, Response, UploadFile
+from fastapi import APIRouter, Depends, Response, UploadFile
 from fastapi.responses import FileResponse
 
 from leadhand.gateway.api import views
 from leadhand.gateway.services import App, ThreadId
 from leadhand.text import encoding_of
+from leadhand.workspace.folder import Workspace
 
 router = APIRouter(prefix="/threads/{thread_id}", tags=["files"])
 SHOWN_AS_THEY_ARE = {"image/png", "image/jpeg", "image/gif", "image/webp"}
@@ -33,16 +36,25 @@ async def upload_files(app: App, thread: ThreadId, files: list[UploadFile]) -> R
     )
 
 
+async def _workspace(app: App, thread: ThreadId) -> Workspace:
+    return app.workspaces.of(await app.manager.read(thread, lambda state: state.id))
+
+
+def _held_file(workspace: Annotated[Workspace, Depends(_workspace)], path: str) -> Iterator[tuple[Path, Path]]:
+    """The file, and a pin that holds it in place until it has been sent."""
+    with workspace.pinned_file(file := workspace.existing_file(path)) as pin:
+        yield file, pin
+
+
 @router.get("/artifacts/{path:path}")
-async def download_file(app: App, thread: ThreadId, path: str) -> Response:
-    await app.manager.read(thread, lambda state: state.id)
-    file = await asyncio.to_thread(app.workspaces.of(thread).existing_file, path)
+async def download_file(held: Annotated[tuple[Path, Path], Depends(_held_file)]) -> Response:
+    file, pin = held
     kind, disposition = mimetypes.guess_type(file.name)[0], "inline"
-    if file.suffix.lower() in SHOWN_AS_TEXT and (encoding := await asyncio.to_thread(_encoding_of_start, file)):
+    if file.suffix.lower() in SHOWN_AS_TEXT and (encoding := await asyncio.to_thread(_encoding_of_start, pin)):
         kind = f"text/plain; charset={encoding}"
     elif kind not in SHOWN_AS_THEY_ARE:
         kind, disposition = "application/octet-stream", "attachment"
-    return FileResponse(file, headers=INERT, media_type=kind, filename=file.name, content_disposition_type=disposition)
+    return FileResponse(pin, headers=INERT, media_type=kind, filename=file.name, content_disposition_type=disposition)
 
 
 def _encoding_of_start(file: Path) -> str | None:

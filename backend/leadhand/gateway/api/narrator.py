@@ -88,7 +88,12 @@ class Narrator:
                 yield {"type": "task_running", **progress, "usage": views.usage(agent.usage)}
             case ev.TurnEnded():
                 outcome = {"result": entry.result, "error": entry.error or None, "stop_reason": entry.reason}
-                yield {"type": f"task_{entry.status}", **outcome, "usage": views.usage(agent.usage)}
+                yield {
+                    "type": f"task_{entry.status}",
+                    **outcome,
+                    **views.proof(agent, entry),
+                    "usage": views.usage(agent.usage),
+                }
 
     def _state_changes(self, agent: Agent, event: ev.Event) -> Iterator[Frame]:
         if isinstance(event, ev.ToolFinished) and self._wants_messages_of(agent):

@@ -6,9 +6,10 @@ from typing import Any
 import msgspec
 from fastapi import Response
 
-from leadhand.events import Call, Json, Reply, ToolFinished, Usage
+from leadhand.events import Call, Json, Reply, ToolFinished, TurnEnded, Usage
 from leadhand.state.agent import Agent, Mail, Step
 from leadhand.state.conversation import Conversation
+from leadhand.state.evidence import evidence_of
 from leadhand.state.reports import PARTIAL
 from leadhand.state.runs import Run
 
@@ -66,6 +67,7 @@ def run(state: Conversation, run: Run) -> Json:
         "multitask_strategy": run.request.multitask_strategy,
         "kwargs": {"context": run.request.options},
         "stop_reason": run.outcome.reason if run.outcome else None,
+        "flags": run.outcome.flags if isinstance(run.outcome, TurnEnded) else [],
         "error": run.outcome.error if run.outcome and run.status == "error" else None,
     }
 
@@ -88,11 +90,20 @@ def task(agent: Agent) -> Json:
         "stop_reason": outcome.reason if outcome else None,
         "partial": bool(outcome and (outcome.reason in PARTIAL or outcome.status != "completed")),
         "usage": usage(agent.usage),
-        "files": list(agent.files),
+        "files": agent.files,
+        **proof(agent, outcome),
         "todos": agent.todos,
         "unread_messages": sum(not mail.about for mail in agent.inbox),
         "created_at": _time(agent.created_at),
         "updated_at": _time(agent.updated_at),
+    }
+
+
+def proof(agent: Agent, outcome: TurnEnded | None) -> Json:
+    return {
+        "data": outcome.data if outcome else None,
+        "evidence": evidence_of(agent),
+        "flags": outcome.flags if outcome else [],
     }
 
 

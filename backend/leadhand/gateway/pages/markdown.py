@@ -3,12 +3,14 @@
 import functools
 from collections.abc import Sequence
 from typing import Any
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote, urlsplit
 
 from markdown_it import MarkdownIt
 from markdown_it.common.utils import escapeHtml
 from markdown_it.token import Token
 from markupsafe import Markup
+
+from leadhand.workspace.paths import FILE_SCHEMES, linked_file
 
 
 def artifact_url(thread_id: str, path: str) -> str:
@@ -17,17 +19,17 @@ def artifact_url(thread_id: str, path: str) -> str:
 
 def _is_safe(url: str) -> bool:
     try:
-        return urlsplit(url.strip()).scheme in ("", "http", "https", "mailto")
+        parts = urlsplit(url.strip())
+        is_file = parts.scheme in FILE_SCHEMES and not parts.netloc and bool(parts.path.strip("/"))
+        return is_file or parts.scheme in ("", "http", "https", "mailto")
     except ValueError:
         return False
 
 
 def _target(url: object, env: dict[str, str]) -> tuple[str, bool]:
-    """A link's escaped address, and whether it is a file of the workspace, as every relative one is taken to be."""
-    parts = urlsplit(str(url))
-    is_file = not parts.scheme and not parts.netloc and bool(parts.path)
-    path = str(url) if "." in parts.fragment + parts.query else parts.path  # a#b.md is a name; a.md#b is a place in one
-    return escapeHtml(artifact_url(env["thread_id"], unquote(path)) if is_file else str(url)), is_file
+    """A link's escaped address, and whether it is a file of the workspace."""
+    path = linked_file(str(url), env["thread_id"])
+    return escapeHtml(artifact_url(env["thread_id"], path) if path else str(url)), bool(path)
 
 
 def _link(renderer: Any, tokens: Sequence[Token], index: int, options: Any, env: dict[str, str]) -> str:

@@ -72,11 +72,13 @@ async def send_message(
 
 @router.post("/threads/{thread_id}/answers/{question_id}", status_code=HTTPStatus.NO_CONTENT)
 async def answer(app: App, thread: ThreadId, question_id: str, choice: Text = "", text: Text = "") -> None:
-    """`choice` is the button that was pressed, and `text` what was typed: an answer, or the brief to approve."""
+    """`choice` is the button that was pressed, and `text` what was typed: an answer, a brief, or why not."""
     given: Any = choice or _typed(text)
     question = await app.manager.read(thread, lambda state: state.questions().get(question_id, (None,))[0])
     if question and question.kind == "review":
         given = {"action": choice, "brief": _typed(text)}
+    elif question and question.kind == "approval":
+        given = {"action": choice, "reason": text}
     await app.runs.resume_run(thread, {question_id: given})
 
 

@@ -14,7 +14,8 @@ import leadhand
 from leadhand.events import Call, Usage
 from leadhand.gateway.pages.markdown import artifact_url, to_html
 from leadhand.state.agent import Agent
-from leadhand.state.reports import PARTIAL
+from leadhand.state.evidence import evidence_of
+from leadhand.state.reports import PARTIAL, arguments_in_full
 from leadhand.text import clip
 
 _PACKAGE = Path(leadhand.__file__).parent
@@ -81,7 +82,9 @@ environment.filters |= {each.__name__: each for each in (status_word, tally, spe
 environment.filters |= {
     "markdown": to_html,
     "kind": lambda entry: type(entry).__name__,
-    "arguments": lambda call: "\n".join(f"{name}: {value}" for name, value in call.args.items()),
+    "arguments": arguments_in_full,
+    "evidence": evidence_of,
+    "pretty": lambda value: json.dumps(value, ensure_ascii=False, indent=2),
 }
 
 

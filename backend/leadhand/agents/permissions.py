@@ -1,0 +1,32 @@
+"""What one agent may do. It never has more than any agent above it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from leadhand.settings import Role, Settings
+from leadhand.subagents.turn import Turn
+from leadhand.tools import DELEGATING, TOOLSETS
+
+INHERITED = ("files", "shell", "web")  # toolsets that a child has only if all its ancestors have them
+
+
+@dataclass(frozen=True)
+class Permissions:
+    toolsets: list[str]
+    mcp_servers: list[str]
+    gated: list[str]  # patterns of the tools that need the user's approval
+
+    def is_gated(self, *names: str) -> bool:
+        return any(fnmatchcase(name, pattern) for name in names for pattern in self.gated)
+
+
+def permissions_of(turn: Turn, lineage: Sequence[Role], settings: Settings) -> Permissions:
+    denied = {toolset for toolset in INHERITED if any(toolset not in role.tools for role in lineage)}
+    if not turn.options.subagent_enabled or turn.agent.depth >= turn.options.max_subagent_depth:
+        denied.update(DELEGATING)
+    return Permissions(
+        [toolset for toolset in turn.role.tools if toolset in TOOLSETS and toolset not in denied],
+        [name for name in settings.mcp_servers if all({"mcp", f"mcp:{name}"} & {*role.tools} for role in lineage)],
+        [*settings.require_approval, *(pattern for role in lineage for pattern in role.require_approval)],
+    )

@@ -1,0 +1,1 @@
+"""Skills: folders of instructions, in the Agent Skills format, that agents load when a job calls for one."""

@@ -9,7 +9,6 @@ import pytest
 
 from leadhand.subagents.executor import new_event_loop
 from leadhand.web import client as client_module
-from leadhand.web import relay as relay_module
 from leadhand.web.client import Visits
 from tests.support.sites import Reply
 
@@ -131,30 +130,32 @@ def test_bad_requests_are_answered_and_harm_no_other(run, relay, site, secure_si
     assert [int(run(proxy.exchange(text)).split()[1]) for text in statuses] == list(statuses.values())
 
 
-def test_more_clients_than_places_are_all_served(run, relay, site):
-    url, proxy = site.page("/", "fine"), relay(site.host)
+def test_many_tunnels_stay_open_at_once(run, relay, site):
+    proxy = relay(site.host)
 
     async def crowd():
-        return await asyncio.gather(*(proxy.exchange(get(url)) for _ in range(200)))
+        clients = [await proxy.open(get(site.host, "CONNECT")) for _ in range(150)]
+        lines = [await asyncio.wait_for(reader.readline(), 10) for reader, _ in clients]
+        for _, writer in clients:
+            writer.close()
+        return set(lines)
 
-    assert all(answer.endswith("fine") for answer in run(crowd()))
+    assert run(crowd()) == {b"HTTP/1.1 200 Connection established\r\n"}
 
 
-@pytest.mark.parametrize("limit", ["MAX_CONNECTIONS", "MAX_RELAYED_CONNECTIONS"])
-def test_connections_are_limited(run, relay, site, monkeypatch, limit):
-    monkeypatch.setattr(relay_module if limit == "MAX_CONNECTIONS" else client_module, limit, 1)
+def test_a_connection_past_the_limit_is_told_so_until_a_place_is_free(run, relay, site, monkeypatch):
+    monkeypatch.setattr(client_module, "MAX_RELAYED_CONNECTIONS", 1)
     url, proxy = site.page("/", "fine"), relay(site.host)
 
     async def second_client():
         reader, writer = await proxy.open(get(site.host, "CONNECT"))
         await reader.readline()
-        second = asyncio.create_task(proxy.exchange(get(url)))
-        await asyncio.wait([second], timeout=0.2)
-        assert not site.requests
+        assert (await proxy.exchange(get(url))).startswith("HTTP/1.1 503")
         writer.close()
-        return await second
+        await asyncio.wait(asyncio.all_tasks() - {asyncio.current_task(), proxy.task})
+        return await proxy.exchange(get(url))
 
-    assert run(second_client()).split()[1] == ("200" if limit == "MAX_CONNECTIONS" else "503")
+    assert run(second_client()).endswith("fine")
 
 
 def test_cancelling_closes_every_connection(run, relay, site):

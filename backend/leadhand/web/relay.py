@@ -15,7 +15,7 @@ from leadhand.web.addresses import web_url
 from leadhand.web.network import MAX_HEAD_BYTES, Network, credentials
 from leadhand.web.results import AddressRefused, Visits, WebError
 
-MAX_CONNECTIONS = 128
+MAX_ACCEPTED = 512  # more than are ever served, so that the surplus is told at once
 HEAD_SECONDS = 30
 LINGER_SECONDS = 2
 PIECE_BYTES = 2**18
@@ -44,7 +44,7 @@ class Relay:
 
     async def serve(self, listener: socket.socket) -> None:
         listener.setblocking(False)
-        places = asyncio.Semaphore(MAX_CONNECTIONS)  # further clients wait in the listener's backlog
+        places = asyncio.Semaphore(MAX_ACCEPTED)
         tasks: set[asyncio.Task[None]] = set()
 
         def end(connection: socket.socket, task: asyncio.Task[None]) -> None:
@@ -69,7 +69,7 @@ class Relay:
             if self._shared_places.acquire(blocking=False):
                 stack.callback(self._shared_places.release)
                 await self._answer(client)
-            else:
+            else:  # waiting for a place could last for ever, since clients keep idle tunnels open
                 await _refuse(client, 503, "Shell commands have too many connections open. Try again shortly.")
             # Closing with input unread resets the connection, and the client might lose the answer.
             client.socket.shutdown(socket.SHUT_WR)

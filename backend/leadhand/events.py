@@ -96,6 +96,7 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     usage: Usage = Usage()
     model: str = ""
     native: Json = {}  # provider fields, sent back to the same model only; `true` stands for `reasoning`
+    warnings: list[str] = []  # for the user: a fallback model answered, say, or the server cut the prompt
 
     @property
     def is_final(self) -> bool:

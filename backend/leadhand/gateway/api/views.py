@@ -126,7 +126,7 @@ def ai_message(reply: Reply) -> Json:
     counts = reply.usage
     return _message("ai", reply.id, reply.text) | {
         "additional_kwargs": {"reasoning_content": reply.reasoning} if reply.reasoning else {},
-        "response_metadata": {"model_name": reply.model, "finish_reason": reply.finish},
+        "response_metadata": {"model_name": reply.model, "finish_reason": reply.finish, "warnings": reply.warnings},
         "tool_calls": [
             {"type": "tool_call", "id": call.id, "name": call.name, "args": call.args} for call in reply.calls
         ],

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from leadhand.events import Call, Json, derived_id
+from leadhand.models.schemas import is_never_text
 from leadhand.text import clip, well_formed
 
 CUT_OFF = (
@@ -32,7 +33,7 @@ class RawCall:
         try:
             while rest:
                 value, end = _decoder.raw_decode(rest)
-                objects.append(_clean(json.loads(value) if isinstance(value, str) else value))
+                objects.append(storable(json.loads(value) if isinstance(value, str) else value))
                 rest = rest[end:].lstrip()
         except (ValueError, RecursionError):
             objects = [None]
@@ -59,22 +60,20 @@ def check(call_id: str, raw: RawCall, args: Json | None, schemas: Mapping[str, J
         sent = clip(well_formed("".join(raw.arguments)), 200)
         problem = f"Not run: the arguments are not one valid JSON object: {sent}\nCall it again with valid JSON."
     else:
-        properties = schemas[name].get("properties", {})
-        args = {key: _unquote(value, properties.get(key, {})) for key, value in args.items()}
-        if missing := [key for key in schemas[name].get("required", []) if key not in args]:
+        args = {key: _unquote(key, value, schemas[name]) for key, value in args.items()}
+        if missing := [key for key in schemas[name].get("required", []) if isinstance(key, str) and key not in args]:
             problem = f"Not run: {name} also needs {', '.join(missing)}. Call it again."
-    return Call(call_id, name, args or {}, raw.provider_id, problem, raw.native)
+    return Call(call_id, name, args or {}, raw.provider_id, problem, raw.native and storable(raw.native))
 
 
-def _unquote(value: Any, schema: Json) -> Any:
+def _unquote(key: str, value: Any, schema: Json) -> Any:
     """Qwen and others send lists and objects as JSON inside a string."""
-    types = {option.get("type") for option in schema.get("anyOf", [schema]) if isinstance(option.get("type"), str)}
-    if isinstance(value, str) and types and "string" not in types:
+    if isinstance(value, str) and is_never_text(schema["properties"].get(key), schema):
         with contextlib.suppress(ValueError, RecursionError):
-            return _clean(json.loads(value))
+            return storable(json.loads(value))
     return value
 
 
-def _clean(value: Any) -> Any:
+def storable(value: Any) -> Any:
     """The value as the log will give it back: no half surrogates, and NaN is an error."""
     return msgspec.json.decode(well_formed(json.dumps(value, ensure_ascii=False, allow_nan=False)))

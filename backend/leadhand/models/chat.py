@@ -1,27 +1,35 @@
-"""The LangChain chat model that every agent uses. It owns retries and timeouts; a transport owns the wire."""
+"""The LangChain chat model that every agent uses. It owns retries, fallbacks and timeouts; a transport, the wire."""
 
 import asyncio
 import contextlib
-import itertools
+import functools
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
-import msgspec
 from langchain_core.language_models import BaseChatModel, LanguageModelInput
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
+from msgspec.structs import replace
 
 from leadhand.events import Json, Reply, Usage
-from leadhand.models.failures import ProviderError, RolesMustAlternate
+from leadhand.models.failures import Overflow, ProviderError, QuotaSpent, Throttled
+from leadhand.models.images import load_images
+from leadhand.models.limiter import Limiter
+from leadhand.models.quirks import FOR_ONE_CALL, quirks_shown_by
 from leadhand.models.reply import Listener, ReplyBuilder, Unheard, as_message
-from leadhand.models.request import Request, build_request
+from leadhand.models.request import Request
+from leadhand.text import clip
 
 BROKEN_OFF = ("error", "other", "abort", "insufficient_system_resource", "network_error")
+REST_SECONDS = 60  # for which a model that used up its retries is tried after its fallbacks
+REFUSALS_PER_RETRY = 4  # bounds a call that is throttled again and again while others are served
+QUEUED = "Waiting its turn: the model's provider takes only so many calls at once."
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
@@ -46,6 +54,14 @@ class Transport(Protocol):
     async def close(self) -> None: ...
 
 
+@dataclass
+class Experience:
+    """What the process has learnt of a model. Event loops share it, and replace its fields whole."""
+
+    quirks: frozenset[str] = frozenset()
+    rests_until: float = 0
+
+
 class ChatModel(BaseChatModel):
     """Belongs to the event loop that first uses it."""
 
@@ -53,11 +69,16 @@ class ChatModel(BaseChatModel):
     transport: Transport
     context_tokens: int
     compact: bool = False
-    needs_alternation: bool = False  # learnt from the server's first refusal
+    max_output_tokens: int | None = None
+    vision: bool | None = None
+    reasoning_field: str = "same"
+    limiter: Limiter
+    experience: Experience
+    fallbacks: Sequence["ChatModel"] = ()
     retries: int
     first_token_timeout: float
     idle_timeout: float
-    price: Callable[[Usage], float | None] = lambda _: None
+    price: Callable[[Usage, int], float | None] = lambda usage, cache_written: None
 
     @property
     def _llm_type(self) -> str:
@@ -76,36 +97,86 @@ class ChatModel(BaseChatModel):
         raise NotImplementedError("Leadhand's models are asynchronous: use ainvoke.")
 
     async def _agenerate(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> ChatResult:
-        request = build_request(self.model, messages, kwargs.get("tools", []), kwargs.get("tool_choice") != "none")
-        request.response_format = kwargs.get("response_format")
-        listener = _listener.get() or Unheard()
-        if self.needs_alternation:
-            request.alternate_roles()
-        try:
-            reply = await self._reply_with_retries(request, listener)
-        except RolesMustAlternate:
-            self.needs_alternation = True
-            request.alternate_roles()
-            reply = await self._reply_with_retries(request, listener)
-        if (cost := self.price(reply.usage)) is not None:
-            reply = msgspec.structs.replace(reply, usage=msgspec.structs.replace(reply.usage, cost=cost))
-        return ChatResult(generations=[ChatGeneration(message=as_message(reply))])
-
-    async def _reply_with_retries(self, request: Request, listener: Listener) -> Reply:
-        builder = ReplyBuilder(listener)
-        for failures in itertools.count(1):
+        listener, now = _listener.get() or Unheard(), time.monotonic()
+        failures: dict[str, ProviderError] = {}
+        for model in sorted([self, *self.fallbacks], key=lambda each: each.experience.rests_until > now):
+            notice = f"Trying {model.model}. {_account_of(failures)}" if failures else ""
             try:
-                await self.transport.prepare(builder)
-                await self._stream_in_time(request, builder)
-                break
+                reply = await model._reply(messages, kwargs, listener, notice)
+            except Overflow:
+                raise
             except ProviderError as error:
-                if not error.is_retryable or failures > self.retries:
-                    raise
-                wait = error.wait_before_retry(failures)
-                builder = ReplyBuilder(listener)  # its new id replaces the partial text wherever that was shown
-                listener.announce(builder.id, f"Retry {failures} of {self.retries} in {wait:.0f} s. {error}")
+                failures[model.model] = error
+                if error.is_retryable:
+                    model.experience.rests_until = time.monotonic() + REST_SECONDS
+                continue
+            if model is not self:
+                why = _account_of(failures) or f"{self.model} failed a moment ago."
+                reply = replace(reply, warnings=[f"Answered by {model.model}. {why}", *reply.warnings])
+            return ChatResult(generations=[ChatGeneration(message=as_message(reply))])
+        if not self.fallbacks:
+            raise failures[self.model]
+        is_spent = any(isinstance(error, QuotaSpent) for error in failures.values())
+        raise (QuotaSpent if is_spent else ProviderError)(_account_of(failures))
+
+    async def _reply(self, messages: list[BaseMessage], options: Json, listener: Listener, notice: str) -> Reply:
+        quirks = self.experience.quirks | {"blind"} if self.vision is False else self.experience.quirks
+        request = await self._request(messages, options, quirks)
+        failures, refusals, wait = 0, 0, 0.0
+        while True:
+            builder = ReplyBuilder(listener)  # its new id replaces any partial text wherever that was shown
+            if notice:
+                listener.announce(builder.id, notice)
+            if wait:
                 await asyncio.sleep(wait)
-        return builder.build(request)
+            error, pause = await self._attempt(request, builder, is_announced=bool(notice))
+            if not error:
+                return self._accept(builder, request)
+            if isinstance(error, Throttled):
+                if pause is None or (refusals := refusals + 1) > self.retries * REFUSALS_PER_RETRY:
+                    raise error
+                notice, wait = f"Retry in {pause:.0f} s, or when its turn comes. {error}", 0
+            elif shown := quirks_shown_by(error, request, may_be_blind=self.vision is None):
+                request, wait = await self._request(messages, options, request.quirks | shown), 0
+            elif error.is_retryable and (failures := failures + 1) <= self.retries:
+                wait = error.wait_before_retry(failures)
+                notice = f"Retry {failures} of {self.retries} in {wait:.0f} s. {error}"
+            else:
+                raise error
+
+    async def _request(self, messages: list[BaseMessage], options: Json, quirks: frozenset[str]) -> Request:
+        request = Request(self.model, options.get("tool_choice") != "none", self.context_tokens, quirks)
+        request.max_output_tokens = None if "uncapped" in quirks else self.max_output_tokens
+        request.reasoning_field, request.response_format = self.reasoning_field, options.get("response_format")
+        request.offer(options.get("tools", ()))
+        request.tell(messages, await load_images(messages, quirks))
+        return request
+
+    async def _attempt(
+        self, request: Request, reply: ReplyBuilder, is_announced: bool
+    ) -> tuple[ProviderError | None, float | None]:
+        """What went wrong, if anything, and the pause that the limiter then began."""
+        await self.transport.prepare(reply)
+        announce = functools.partial(reply.listener.announce, reply.id)
+        if await self.limiter.enter(self.model, lambda: None if is_announced else announce(QUEUED)):
+            announce("")
+        try:
+            await self._stream_in_time(request, reply)
+        except Throttled as error:
+            return error, self.limiter.back_off(self.model, error)
+        except BaseException as error:
+            self.limiter.leave(self.model, served=False)
+            if isinstance(error, ProviderError):
+                return error, None
+            raise
+        self.limiter.leave(self.model, served=True)
+        return None, None
+
+    def _accept(self, builder: ReplyBuilder, request: Request) -> Reply:
+        if request.quirks is not self.experience.quirks:
+            self.experience.quirks |= request.quirks - FOR_ONE_CALL
+        reply = builder.build(request)
+        return replace(reply, usage=replace(reply.usage, cost=self.price(reply.usage, builder.cache_written)))
 
     async def _stream_in_time(self, request: Request, reply: ReplyBuilder) -> None:
         """Only real data counts as life. The watchdog wakes once per timeout, not once per token."""
@@ -134,6 +205,10 @@ class ChatModel(BaseChatModel):
             watchdog.cancel()
         if not reply.finish or reply.finish in BROKEN_OFF:
             raise ProviderError("The model's reply broke off before it was finished.", retryable=True)
+
+
+def _account_of(failures: dict[str, ProviderError]) -> str:
+    return " ".join(f"{model} failed: {clip(str(error), 250)}" for model, error in failures.items())
 
 
 def _schema(tool: Any) -> Json:

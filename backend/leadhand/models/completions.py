@@ -48,18 +48,11 @@ class Completions:
             await self._session.close()
 
     async def stream(self, request: Request, reply: ReplyBuilder) -> None:
-        body = {"model": self.model, "messages": request.messages, "stream": True}
-        body |= {"stream_options": {"include_usage": True}, **self.options}
-        if request.tools and request.may_call:  # Ollama and others ignore tool_choice, so the tools are left out
-            body["tools"] = request.tools
-        if request.response_format:
-            body["response_format"] = request.response_format
-        headers = {"content-type": "application/json"}
-        if self.api_key:
-            headers["authorization"] = f"Bearer {self.api_key}"
+        reply.expect_markup()
+        body = msgspec.json.encode(self._body(request))
         url = yarl.URL(self.base_url) / "chat/completions"
         try:
-            async with self._session.post(url, data=msgspec.json.encode(body), headers=headers) as response:
+            async with self._session.post(url, data=body, headers=self._headers) as response:
                 await self._read(response, reply)
         except aiohttp.ClientError as error:
             if not reply.finish:
@@ -67,6 +60,28 @@ class Completions:
                 raise ProviderError(message, retryable=not isinstance(error, aiohttp.ClientSSLError)) from error
         except (ValueError, AttributeError, TypeError) as error:
             raise ProviderError(f"The model's server sent a malformed reply: {error}", retryable=True) from error
+
+    async def get(self, url: yarl.URL) -> Any:
+        async with self._session.get(url, headers=self._headers, raise_for_status=True) as response:
+            return await response.json()
+
+    @property
+    def _headers(self) -> dict[str, str]:
+        return {"content-type": "application/json"} | (
+            {"authorization": f"Bearer {self.api_key}"} if self.api_key else {}
+        )
+
+    def _body(self, request: Request) -> Json:
+        body = {"model": self.model, "messages": request.messages, "stream": True, **self.options}
+        if "no_stream_options" not in request.quirks:
+            body["stream_options"] = {"include_usage": True}
+        if limit := request.output_limit(self.options.get("max_tokens")):
+            body["max_completion_tokens" if "max_completion_tokens" in request.quirks else "max_tokens"] = limit
+        if request.tools and request.may_call:  # Ollama and others ignore tool_choice, so the tools are left out
+            body["tools"] = request.tools
+        if request.response_format:
+            body["response_format"] = request.response_format
+        return body
 
     async def _read(self, response: aiohttp.ClientResponse, reply: ReplyBuilder) -> None:
         if not response.ok:
@@ -90,22 +105,27 @@ class Completions:
     def _is_done_after(self, line: bytes, reply: ReplyBuilder) -> bool:
         if not line.startswith(b"data:") or not (payload := line[5:].strip()):
             return False
-        if payload != b"[DONE]":
-            self._absorb(json.loads(payload.decode(errors="replace")), reply)
-        return payload == b"[DONE]"
+        if payload == b"[DONE]":
+            return True
+        try:
+            chunk = msgspec.json.decode(payload)
+        except ValueError:  # the slower parser takes half surrogates
+            chunk = json.loads(payload.decode(errors="replace"))
+        self._absorb(chunk, reply)
+        return False
 
     def _absorb(self, chunk: Json, reply: ReplyBuilder) -> None:
         if error := chunk.get("error"):
             code = error.get("code") if isinstance(error, dict) else None
             raise refusal(code if isinstance(code, int) else 500, self._detail(json.dumps(chunk)), {})
-        if usage := chunk.get("usage"):  # some servers repeat a running total, so the last one counts
-            cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
-            counts = (usage.get("prompt_tokens"), usage.get("completion_tokens"), cached)
-            reply.usage = Usage(*(int(count or 0) for count in counts)) if any(counts) else None  # type: ignore[arg-type]
+        if usage := chunk.get("usage"):
+            _absorb_usage(usage, reply)
         for choice in chunk.get("choices") or ():
             if delta := choice.get("delta") or choice.get("message"):
                 _absorb_delta(delta, reply)
-            reply.finish = choice.get("finish_reason") or reply.finish
+            if finish := choice.get("finish_reason"):
+                reply.finish = finish
+                _absorb_usage(choice.get("usage") or {}, reply)  # where Moonshot puts it
 
     def _detail(self, body: str) -> str:
         try:
@@ -116,12 +136,38 @@ class Completions:
         return body.replace(self.api_key, "[key]") if len(self.api_key) > 8 else body
 
 
+def _absorb_usage(usage: Json, reply: ReplyBuilder) -> None:
+    """Some servers repeat a running total, so the last one counts."""
+    read, written, total = (int(usage.get(f"{name}_tokens") or 0) for name in ("prompt", "completion", "total"))
+    cached = (usage.get("prompt_tokens_details") or usage).get("cached_tokens") or usage.get("prompt_cache_hit_tokens")
+    if read or written:  # Gemini counts reasoning in the total only
+        reply.usage = Usage(read, max(written, total - read if read else 0), min(read, int(cached or 0)))
+
+
+def _absorb_detail(detail: Json, details: list[Json]) -> None:
+    """OpenRouter streams a block in pieces and wants it back whole. A signature closes the block."""
+    key = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(detail.get("type", ""))
+    if key and details and (last := details[-1])["type"] == detail["type"] and not last.get("signature"):
+        whole = (last.get(key) or "") + (detail.get(key) or "")
+        last |= {name: value for name, value in detail.items() if value} | {key: whole}
+    else:
+        details.append({"type": "", **detail})
+
+
 def _absorb_delta(delta: Json, reply: ReplyBuilder) -> None:
     if content := delta.get("content") or delta.get("refusal"):
         reply.add_text(content if isinstance(content, str) else "".join(block.get("text", "") for block in content))
+        if len(delta) == 1:
+            return
     if reasoning := delta.get("reasoning_content") or delta.get("reasoning"):
         reply.native["reasoning_content" if delta.get("reasoning_content") else "reasoning"] = True
         reply.add_reasoning(reasoning)
+    for detail in delta.get("reasoning_details") or ():
+        _absorb_detail(detail, reply.native.setdefault("reasoning_details", []))
+        if not reasoning and (shown := detail.get("text") or detail.get("summary")):
+            reply.add_reasoning(shown)
+    if extra := delta.get("extra_content"):
+        reply.native["extra_content"] = extra
     for piece in delta.get("tool_calls") or ():
         function = piece.get("function") or {}
         arguments: Any = function.get("arguments") or ""

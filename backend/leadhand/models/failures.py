@@ -14,9 +14,18 @@ LONGEST_WAIT_SECONDS = 300
 _OVERFLOW = re.compile(
     r"context.{0,12}(length|size|window)|prompt is too long|range of input length|input token count", re.IGNORECASE
 )
+# Google words a limit per minute just as OpenAI words an empty account, so "quota" alone says nothing.
+_SPENT = re.compile(
+    r"insufficient.(quota|balance|credits)|credit balance is too low|credits are depleted|arrearage|PerDay"
+    r"|specified (workspace )?API usage limits",
+    re.IGNORECASE,
+)
+_RETRY_IN = re.compile(r"(?:retry|try again) in (\d+(?:\.\d+)?)s\b")
 
 
 class ProviderError(ModelError):
+    status = 0  # of the HTTP response, if the server refused
+
     def __init__(self, message: str, retryable: bool = False, retry_after: float = 0) -> None:
         super().__init__(clip(well_formed(message), 600))
         self.is_retryable = retryable and retry_after <= LONGEST_WAIT_SECONDS
@@ -31,20 +40,33 @@ class Overflow(ProviderError, ContextOverflowError):
     pass
 
 
-class RolesMustAlternate(ProviderError):
-    pass
+class Throttled(ProviderError):
+    """The provider wants fewer calls."""
+
+
+class QuotaSpent(ProviderError):
+    """No retry helps until someone pays, or a long period ends."""
 
 
 def refusal(status: int, detail: str, headers: Mapping[str, str]) -> ProviderError:
     message = f"The model's server answered {status}: {detail}"
-    if status != 429 and _OVERFLOW.search(detail):
-        return Overflow(message)
-    if re.search(r"must alternate|successive user", detail):
-        return RolesMustAlternate(message)
-    if status == 401:
-        return ProviderError(f"{message} Check the provider's API key.")
-    transient = (status in (408, 409, 429) or status >= 500) and "insufficient_quota" not in detail
-    return ProviderError(message, transient, _retry_after(headers.get("retry-after", "")))
+    hint = _RETRY_IN.search(detail)
+    wait = _retry_after(headers.get("retry-after") or (hint[1] if hint else ""))
+    error: ProviderError
+    if status == 402 or _SPENT.search(detail) or (status == 429 and wait > LONGEST_WAIT_SECONDS):
+        error = QuotaSpent(message)
+    elif status == 429 and "Request too large" in detail:  # larger than a whole minute's allowance
+        error = ProviderError(message)
+    elif status in (429, 529) and wait <= LONGEST_WAIT_SECONDS:
+        error = Throttled(message, True, wait)
+    elif _OVERFLOW.search(detail):
+        error = Overflow(message)
+    elif status == 401:
+        error = ProviderError(f"{message} Check the provider's API key.")
+    else:
+        error = ProviderError(message, status in (408, 409) or status >= 500, wait)
+    error.status = status
+    return error
 
 
 def _retry_after(value: str) -> float:

@@ -16,14 +16,13 @@ from langchain_core.messages.ai import add_ai_message_chunks
 from leadhand.events import Json, Usage
 from leadhand.models.failures import Overflow, ProviderError, refusal
 from leadhand.models.reply import ReplyBuilder
-from leadhand.models.request import Request
+from leadhand.models.request import Request, as_blocks
 
 # Their own retries and timers are off, since ChatModel has ours. Google counts attempts, not retries.
 OPTIONS: dict[str, Json] = {
     "anthropic": {"max_retries": 0, "stream_chunk_timeout": None},
     "google_genai": {"max_retries": 1},
 }
-FORBID_CALLS: dict[str, Any] = {"anthropic": {"type": "none"}, "google_genai": "none"}
 
 
 class Integration:
@@ -32,20 +31,17 @@ class Integration:
         self._loading: asyncio.Future[BaseChatModel] | None = None
 
     async def prepare(self, reply: ReplyBuilder) -> None:
-        await self._chat_model()
+        await self.chat_model()
 
     async def close(self) -> None:
         pass
 
     async def stream(self, request: Request, reply: ReplyBuilder) -> None:
-        model: Any = await self._chat_model()
-        if request.tools:  # these providers refuse a history of calls to tools that the request does not define
-            model = model.bind_tools(
-                request.tools, tool_choice=None if request.may_call else FORBID_CALLS[self.provider]
-            )
+        model = await self.chat_model()
         chunks = []
         try:
-            stream = cast(AsyncGenerator[AIMessageChunk, None], model.astream(list(map(_message, request.messages))))
+            bound, messages = (_for_anthropic if self.provider == "anthropic" else _for_google)(model, request)
+            stream = cast(AsyncGenerator[AIMessageChunk, None], bound.astream(list(map(_message, messages))))
             async with contextlib.aclosing(stream):
                 async for chunk in stream:
                     chunks.append(chunk)
@@ -55,12 +51,56 @@ class Integration:
         if chunks:
             _conclude(add_ai_message_chunks(*chunks), reply)
 
-    async def _chat_model(self) -> BaseChatModel:
+    async def chat_model(self) -> BaseChatModel:
         def load() -> BaseChatModel:
             return init_chat_model(self.model, model_provider=self.provider, **OPTIONS[self.provider])
 
         self._loading = self._loading or asyncio.ensure_future(asyncio.to_thread(load))  # importing takes a second
         return await asyncio.shield(self._loading)
+
+
+def _for_anthropic(model: Any, request: Request) -> tuple[Any, list[Json]]:
+    options: Json = {"max_tokens": request.output_limit(model.max_tokens)}
+    if "xhigh" in (model.profile or {}).get("reasoning_effort_levels", ()):  # these hide their thinking unless asked
+        options["thinking"] = {"type": "adaptive", "display": "summarized"}
+    if not request.tools:  # such as a summary, which no later request repeats
+        return model.bind(**options), request.messages
+    # Both providers refuse a history of calls to tools that the request does not define.
+    bound = model.bind_tools(request.tools, tool_choice=None if request.may_call else {"type": "none"}, **options)
+    return bound, _with_cache_markers(request.messages)
+
+
+def _with_cache_markers(messages: list[Json]) -> list[Json]:
+    """Anthropic allows four, and looks for a hit only 20 blocks back from each, which one fan-out exceeds.
+
+    They go on the system prompt, which sibling agents share; where the previous request ended;
+    on the last tool result, in case what follows it changes; and at the end.
+    """
+    latest = {message["role"]: position for position, message in enumerate(messages)}
+    marked = list(messages)
+    for position in {0, latest.get("assistant", 1) - 1, latest.get("tool", 0), len(messages) - 1}:
+        *blocks, last = as_blocks(messages[position]["content"])
+        marked[position] = messages[position] | {"content": [*blocks, last | {"cache_control": {"type": "ephemeral"}}]}
+    return marked
+
+
+def _for_google(model: Any, request: Request) -> tuple[Any, list[Json]]:
+    from google.genai import types  # loaded with the model
+
+    options: Json = {"include_thoughts": True} if (model.profile or {}).get("reasoning_output") else {}
+    if limit := request.output_limit():
+        options["max_output_tokens"] = limit
+    # bind_tools would squeeze each schema into Gemini's older dialect, which has no references or free-form objects.
+    declarations = [
+        types.FunctionDeclaration(
+            name=each["name"], description=each.get("description"), parameters_json_schema=each["parameters"]
+        )
+        for each in (tool["function"] for tool in request.tools)
+    ]
+    if declarations:
+        options["tools"] = [types.Tool(function_declarations=declarations)]
+        options["tool_choice"] = None if request.may_call else "none"
+    return model.bind(**options), request.messages
 
 
 def _message(wire: Json) -> BaseMessage:
@@ -93,8 +133,9 @@ def _absorb(chunk: AIMessageChunk, reply: ReplyBuilder) -> None:
 
 def _conclude(whole: AIMessageChunk, reply: ReplyBuilder) -> None:
     if usage := whole.usage_metadata:
-        cached = usage.get("input_token_details", {}).get("cache_read") or 0
-        reply.usage = Usage(usage["input_tokens"], usage["output_tokens"], cached)
+        details: Any = usage.get("input_token_details", {})
+        reply.usage = Usage(usage["input_tokens"], usage["output_tokens"], details.get("cache_read") or 0)
+        reply.cache_written = details.get("cache_creation") or details.get("ephemeral_5m_input_tokens") or 0
     blocks = [block for block in whole.content if isinstance(block, dict)]
     reply.native = msgspec.to_builtins({"blocks": blocks, "kwargs": whole.additional_kwargs})
 
@@ -104,6 +145,8 @@ def _translate(error: Exception) -> ProviderError:
         return Overflow(str(error))
     for cause in (error, error.__cause__):
         status = getattr(cause, "status_code", None) or getattr(cause, "code", None)
+        if status == 200 and "overloaded_error" in str(cause):  # an error event in Anthropic's stream
+            status = 529
         if isinstance(status, int) and status >= 400:
             return refusal(status, str(cause), getattr(getattr(cause, "response", None), "headers", {}))
     return ProviderError(f"The call to the model failed: {error!r}", retryable=not isinstance(error, TypeError))

@@ -16,7 +16,7 @@ ADD_A_PROVIDER = (
 class OnDevice(Completions):
     def __init__(self, local: LocalModel) -> None:
         super().__init__(local.name, "", "", local.request_options)
-        self._local = local
+        self.local = local
 
     async def prepare(self, reply: ReplyBuilder) -> None:
         loop, waited = asyncio.get_running_loop(), False
@@ -27,7 +27,7 @@ class OnDevice(Completions):
             loop.call_soon_threadsafe(reply.listener.announce, reply.id, notice, progress)
 
         try:
-            endpoint = await self._local.endpoint(report)
+            endpoint = await self.local.endpoint(report)
         except LocalModelError as error:
             raise ProviderError(f"{str(error)[:400]} {ADD_A_PROVIDER}") from error
         if waited:

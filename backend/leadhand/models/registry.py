@@ -6,9 +6,10 @@ from collections import defaultdict
 
 from leadhand.errors import InvalidInput, SetupError
 from leadhand.events import Usage
-from leadhand.models.chat import ChatModel
+from leadhand.models.chat import ChatModel, Experience
 from leadhand.models.completions import Completions
 from leadhand.models.integrations import Integration
+from leadhand.models.limiter import Limiter
 from leadhand.models.local import LocalModel, LocalModelError
 from leadhand.models.on_device import OnDevice
 from leadhand.models.providers import PROVIDERS, default_model, parse_model
@@ -21,6 +22,10 @@ class Models:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._by_loop: defaultdict[asyncio.AbstractEventLoop, dict[str, ChatModel]] = defaultdict(dict)
+        self._limiters = {
+            name: Limiter(settings.max_model_calls, settings.model_retries) for name in (*PROVIDERS, "local")
+        }
+        self._experience: dict[str, Experience] = {}
         self.local: dict[str, LocalModel] = {}
         try:
             self.default = settings.model or default_model()
@@ -30,6 +35,10 @@ class Models:
         for name, role in settings.roles.items():
             if role.model:
                 self._register(f"roles.{name}.model", role.model)
+        for model in settings.fallback_models:
+            self._register("fallback_models", model)
+            if model in self.local and self.local[model].compact:
+                raise SetupError(f"fallback_models: {model} is too small to call tools, so it cannot stand in.")
 
     def resolve(self, model: str) -> str:
         """The full name of a model that a run asks for. A bare name belongs to the default provider."""
@@ -42,12 +51,15 @@ class Models:
     def get(self, model: str | None) -> ChatModel:
         models, model = self._by_loop[asyncio.get_running_loop()], model or self.default
         if model not in models:
-            models[model] = self._build(self.resolve(model))
+            chosen = models[model] = self._build(self.resolve(model))
+            others = [] if chosen.compact else dict.fromkeys(self._settings.fallback_models)
+            chosen.fallbacks = [self._build(other) for other in others if other != chosen.model]
         return models[model]
 
     async def close_on_this_loop(self) -> None:
         for model in self._by_loop.pop(asyncio.get_running_loop(), {}).values():
-            await model.transport.close()
+            for each in (model, *model.fallbacks):
+                await each.transport.close()
 
     def close(self) -> None:
         for local in self.local.values():
@@ -71,6 +83,11 @@ class Models:
         make = functools.partial(
             ChatModel,
             model=model,
+            max_output_tokens=settings.max_output_tokens,
+            vision=False if model in self.local else settings.vision,
+            reasoning_field=settings.reasoning_field,
+            limiter=self._limiters[model.partition(":")[0]],
+            experience=self._experience.setdefault(model, Experience()),
             retries=settings.model_retries,
             first_token_timeout=timeout("first_token_timeout_seconds"),
             idle_timeout=timeout("idle_timeout_seconds"),
@@ -89,13 +106,16 @@ class Models:
         )
 
 
-def _price(provider: str, model: str, usage: Usage) -> float | None:
+def _price(provider: str, model: str, usage: Usage, cache_written: int) -> float | None:
     if not provider:
         return None
     import genai_prices  # slow to import, and a local model never needs it
 
     counts = genai_prices.Usage(
-        input_tokens=usage.input_tokens, output_tokens=usage.output_tokens, cache_read_tokens=usage.cached_tokens
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        cache_read_tokens=usage.cached_tokens,
+        cache_write_tokens=cache_written,
     )
     try:
         return float(genai_prices.calc_price(counts, model, provider_id=provider).total_price)

@@ -5,9 +5,11 @@ import time
 from typing import Protocol
 
 from langchain_core.messages import AIMessage, BaseMessage
+from msgspec.structs import replace
 
 from leadhand.events import Call, Finish, Json, Reply, Usage, new_id
-from leadhand.models.calls import RawCall, call_id_at, check
+from leadhand.models.calls import RawCall, call_id_at, check, storable
+from leadhand.models.markup import PARSER_ADVICE, ThoughtSplitter, split_late_thought, stray_call_at
 from leadhand.models.request import Request
 from leadhand.text import estimate_tokens, well_formed
 
@@ -19,6 +21,12 @@ FINISHES: dict[str, Finish] = {
     "refusal": "filtered",
     "malformed_function_call": "malformed",
 }
+STRAY_CALL = f"Not run: the call came as text, not as a tool call. Make it again. {PARSER_ADVICE}"
+THOUGHT_AS_ANSWER = "The model sent only reasoning, which is taken as its answer. Check the server's reasoning parser."
+TRUNCATED = (
+    "The server read only {:,} tokens of about {:,}, so it probably dropped part of the prompt. Give it a larger "
+    "window (for Ollama, OLLAMA_CONTEXT_LENGTH), and set LEADHAND_CONTEXT_TOKENS to match."
+)
 
 
 class Listener(Protocol):
@@ -42,7 +50,8 @@ class ReplyBuilder:
         self.id = new_id()
         self.listener = listener
         self.finish = ""
-        self.usage: Usage | None = None
+        self.usage = Usage()
+        self.cache_written = 0  # input tokens, which have a price of their own
         self.native: Json = {}
         self.last_data_at: float | None = None
         self._text: list[str] = []
@@ -50,13 +59,26 @@ class ReplyBuilder:
         self._calls: list[RawCall] = []
         self._call_at: dict[object, RawCall] = {}
         self._pairs = codecs.getincrementaldecoder("utf-16-le")("replace")
+        self._may_hold_markup = False
+        self._splitter: ThoughtSplitter | None = None
+
+    def expect_markup(self) -> None:
+        """For servers that may pass on the model's raw tags."""
+        self._may_hold_markup, self._splitter = True, ThoughtSplitter()
 
     def add_text(self, piece: str) -> None:
         if not piece.isascii():  # an emoji's two halves may come in two chunks
             piece = self._pairs.decode(piece.encode("utf-16-le", "surrogatepass"))
+        self.last_data_at = time.monotonic()
+        if self._splitter:
+            thought, piece = self._splitter.feed(piece)
+            if thought:
+                self.add_reasoning(thought)
+            if not piece:
+                return
+            self._splitter = None
         self._text.append(piece)
         self.listener.write(self.id, piece)
-        self.last_data_at = time.monotonic()
 
     def add_reasoning(self, piece: str) -> None:
         self._reasoning.append(piece := well_formed(piece))
@@ -77,21 +99,50 @@ class ReplyBuilder:
 
     def build(self, request: Request) -> Reply:
         finish = FINISHES.get(self.finish.lower(), "stop")
-        text, reasoning = "".join(self._text), "".join(self._reasoning)
+        last_thought, last_text = self._splitter.rest() if self._splitter else ("", "")
+        text, reasoning = "".join(self._text) + last_text, "".join(self._reasoning) + last_thought
+        usage, warnings = self._counted(request, text + reasoning), []
+        if not usage.estimated and request.is_far_above(usage.input_tokens):
+            warnings.append(TRUNCATED.format(usage.input_tokens, request.estimated_tokens()))
         calls = self._checked_calls(request, cut_off=finish != "stop") if request.may_call else []
-        written = text + reasoning + "".join(piece for call in self._calls for piece in call.arguments)
-        usage = self.usage or Usage(request.estimated_tokens(), estimate_tokens(written), estimated=True)
-        return Reply(self.id, text, reasoning, calls, finish, usage, request.model, self.native)
+        native = self.native and storable(self.native)
+        reply = Reply(self.id, text, reasoning, calls, finish, usage, request.model, native, warnings=warnings)
+        return _put_in_place(reply, request) if self._may_hold_markup else reply
+
+    def _counted(self, request: Request, written: str) -> Usage:
+        usage = self.usage
+        if usage.input_tokens and (usage.output_tokens or not (written or self._calls)):
+            return usage
+        written += "".join(piece for call in self._calls for piece in call.arguments)
+        counts = usage.input_tokens or request.estimated_tokens(), usage.output_tokens or estimate_tokens(written)
+        return Usage(*counts, usage.cached_tokens, estimated=True)
 
     def _checked_calls(self, request: Request, cut_off: bool) -> list[Call]:
-        schemas = {tool["function"]["name"]: tool["function"].get("parameters", {}) for tool in request.tools}
         parsed = [each for raw in self._calls for each in raw.split()]
         calls = []
         for position, (raw, args) in enumerate(parsed):
             # Even arguments that parse may have been closed by the server, so the last call of a cut reply never runs.
             is_cut = cut_off and (args is None or position == len(parsed) - 1)
-            calls.append(check(call_id_at(self.id, position), raw, args, schemas, is_cut))
+            calls.append(check(call_id_at(self.id, position), raw, args, request.schemas, is_cut))
         return calls
+
+
+def _put_in_place(reply: Reply, request: Request) -> Reply:
+    """Mend a reply whose thought, call or answer came in the wrong field."""
+    thought, text = ("", reply.text) if reply.reasoning else split_late_thought(reply.text)
+    reasoning, calls, warnings = reply.reasoning + thought, reply.calls, reply.warnings
+    if not calls and reply.finish == "stop":
+        is_silent = not text.strip()
+        # A call in the midst of a thought is only a draft, if an answer follows it.
+        ends_in_thought = is_silent or reasoning.rstrip().endswith("</tool_call>")
+        at = stray_call_at(text)
+        is_stray = at is not None or (ends_in_thought and stray_call_at(reasoning) is not None)
+        if is_stray and request.may_call and request.tools:
+            text, calls = text[:at], [Call(call_id_at(reply.id, 0), "unknown_tool", {}, problem=STRAY_CALL)]
+        elif is_silent and reasoning.strip() and (request.follows_bare_thought or not request.tools):
+            text, reasoning, warnings = reasoning, "", [*warnings, THOUGHT_AS_ANSWER]
+    reply_id = reply.id if text == reply.text else new_id()  # a new id withdraws what was streamed
+    return replace(reply, id=reply_id, text=text, reasoning=reasoning, calls=calls, warnings=warnings)
 
 
 def as_message(reply: Reply) -> AIMessage:

@@ -4,83 +4,155 @@ That shape is one system message, then a user message; no two assistant messages
 and each tool call followed directly by exactly one result, under an id that no other call has.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
 from langchain_core.messages import BaseMessage
 
 from leadhand.events import Json, Reply
-from leadhand.text import estimate_tokens
+from leadhand.models.images import Images
+from leadhand.models.schemas import made_plain, with_object_root
+from leadhand.text import estimate_tokens, well_formed
 
 NO_RESULT = "This call has no result."
+IMAGE_TOKENS = 1500
+SMALLEST_OUTPUT_TOKENS = 256
+NOT_SIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}  # Google's own placeholder
+_WORD = re.compile(r"[一-鿿]{1,3}|[^\W一-鿿]+")
 
 
 @dataclass
 class Request:
     model: str
-    tools: list[Json]
     may_call: bool
-    messages: list[Json] = field(default_factory=list)  # in Chat Completions' format
+    window: int
+    quirks: frozenset[str]
+    max_output_tokens: int | None = None
+    reasoning_field: str = "same"
     response_format: Json | None = None  # heeded on the Chat Completions wire only
+    messages: list[Json] = field(default_factory=list)  # in Chat Completions' format
+    tools: list[Json] = field(default_factory=list)  # as they are sent
+    schemas: dict[str, Json] = field(default_factory=dict)  # by tool name, as calls are checked
+    images: list[str] = field(default_factory=list)  # for each image sent, the id of its call
+    signed: list[str] = field(default_factory=list)  # ids of the replies that go back with provider fields
+    follows_bare_thought: bool = False  # the model's last reply was reasoning and nothing else
+
+    def offer(self, tools: Sequence[Json]) -> None:
+        for tool in map(with_object_root, tools):
+            name = tool["function"]["name"]
+            self.schemas[name] = tool["function"]["parameters"]
+            self.tools.append(made_plain(tool) if f"plain:{name}" in self.quirks else tool)
+
+    def tell(self, history: Sequence[BaseMessage], images: Images) -> None:
+        results = {
+            getattr(message, "tool_call_id", ""): _text(message) for message in history if message.type == "tool"
+        }
+        used_ids: set[str] = set()
+        for message in history:
+            if message.type == "ai":
+                self._add_reply(message, results, images, used_ids)
+            elif message.type == "system" and all(earlier["role"] == "system" for earlier in self.messages):
+                self._add({"role": "system", "content": _text(message)})
+            elif message.type != "tool":
+                self._add({"role": "user", "content": _text(message)})
 
     def estimated_tokens(self) -> int:
-        return estimate_tokens(msgspec.json.encode([self.messages, self.tools]).decode())
+        tools = msgspec.json.encode(self.tools).decode() if self.may_call else ""
+        return sum(map(estimate_tokens, [tools, *self._texts()])) + IMAGE_TOKENS * len(self.images)
 
-    def alternate_roles(self) -> None:
-        """Join user messages that follow each other, for the chat templates that demand it."""
-        messages, self.messages = self.messages, []
-        for message in messages:
-            _add(self.messages, message)
+    def is_far_above(self, tokens: int) -> bool:
+        """Whether the prompt must be longer than this. Estimates can be thrice too high, but a word is never free."""
+        texts = self._texts()
+        return sum(map(len, texts)) > tokens * 5 + 2000 and sum(len(_WORD.findall(t)) for t in texts) > tokens * 1.1
+
+    def output_limit(self, default: int | None = None) -> int | None:
+        """Servers refuse a limit that does not fit in the window beside the prompt."""
+        if not (wanted := self.max_output_tokens or default):
+            return None
+        return min(wanted, max(SMALLEST_OUTPUT_TOKENS, self.window - int(self.estimated_tokens() * 1.15)))
+
+    def _texts(self) -> list[str]:
+        texts = [message["content"] for message in self.messages if isinstance(message["content"], str)]
+        return texts + [call["function"]["arguments"] for each in self.messages for call in each.get("tool_calls", ())]
+
+    def _add_reply(self, message: BaseMessage, results: dict[str, str], images: Images, used_ids: set[str]) -> None:
+        text, tool_calls = _text(message), getattr(message, "tool_calls", [])
+        reply: Reply | None = message.response_metadata.get("reply")
+        is_empty = not text.strip() and not tool_calls
+        self.follows_bare_thought = bool(is_empty and reply and reply.reasoning and reply.finish == "stop")
+        if is_empty:
+            return
+        if all(earlier["role"] == "system" for earlier in self.messages):
+            self._add({"role": "user", "content": "(The conversation begins.)"})
+        if reply and (reply.model != self.model or f"refused:{reply.id}" in self.quirks):
+            reply = None
+        wire: Json = {"role": "assistant", "content": text}
+        if "reasoning_required" in self.quirks:  # even of a turn that another model took
+            wire["reasoning_content"] = " "
+        if reply and reply.text == text:
+            wire |= self._provider_fields(reply)
+        if tool_calls:
+            wire["tool_calls"] = self._calls(tool_calls, reply, used_ids)
+        if reply and (reply.native or any(call.native for call in reply.calls)):
+            self.signed.append(reply.id)
+        self._add(wire)
+        ids = {call["id"]: sent["id"] for call, sent in zip(tool_calls, wire.get("tool_calls", ()), strict=True)}
+        self._add_results(ids, results, images)
+
+    def _provider_fields(self, reply: Reply) -> Json:
+        fields = {name: value for name, value in reply.native.items() if value is not True}
+        if reply.reasoning and self.reasoning_field != "none":
+            names = reply.native.keys() - fields.keys() if self.reasoning_field == "same" else [self.reasoning_field]
+            fields |= dict.fromkeys(names, reply.reasoning)
+        return fields
+
+    def _calls(self, tool_calls: list[Json], reply: Reply | None, used_ids: set[str]) -> list[Json]:
+        own, calls = {call.id: call for call in reply.calls} if reply else {}, []
+        for call in tool_calls:
+            original = own.get(call["id"])
+            # Some models were trained on their provider's ids, so those go back wherever they can.
+            wire_id = original.provider_id if original else ""
+            wire_id = call["id"] if not wire_id or wire_id in used_ids else wire_id
+            used_ids.add(wire_id)
+            function = {"name": call["name"], "arguments": msgspec.json.encode(call["args"]).decode()}
+            calls.append(
+                {**(original.native if original else {}), "id": wire_id, "type": "function", "function": function}
+            )
+        if "signature_required" in self.quirks:
+            calls[0].setdefault("extra_content", NOT_SIGNED)
+        return calls
+
+    def _add_results(self, wire_ids: dict[str, str], results: dict[str, str], images: Images) -> None:
+        """Chat Completions takes images only from the user, and nothing may come between the results."""
+        blocks: list[Json] = []
+        for call_id, wire_id in wire_ids.items():
+            content = results.get(call_id, NO_RESULT)
+            for image in images.get(call_id, ()):
+                if isinstance(image, str):
+                    content += f"\n{image}"
+                else:
+                    blocks += [*as_blocks(f"[From the tool call {wire_id}, not from the user]"), image]
+                    self.images.append(call_id)
+            self.messages.append({"role": "tool", "tool_call_id": wire_id, "content": content or "(empty)"})
+        if blocks:
+            self._add({"role": "user", "content": blocks})
+
+    def _add(self, message: Json) -> None:
+        role, before = message["role"], self.messages[-1]["role"] if self.messages else ""
+        if role == before and (role != "user" or "alternating" in self.quirks):
+            first, second = self.messages.pop()["content"], message["content"]
+            message["content"] = f"{first}\n\n{second}" if isinstance(first, str) else first + as_blocks(second)
+        elif (before, role) == ("tool", "user") and "no_user_after_tool" in self.quirks:
+            self.messages.append({"role": "assistant", "content": "(I have the results.)"})
+        self.messages.append(message)
 
 
-def build_request(model: str, history: Sequence[BaseMessage], tools: list[Json], may_call: bool) -> Request:
-    request = Request(model, tools, may_call)
-    results = {getattr(message, "tool_call_id", None): message for message in history if message.type == "tool"}
-    used_ids: set[str] = set()
-    for message in history:
-        text = message.content if isinstance(message.content, str) else str(message.text)
-        if message.type == "ai":
-            _add_reply(request, message, text, results, used_ids)
-        elif message.type == "system" and all(earlier["role"] == "system" for earlier in request.messages):
-            _add(request.messages, {"role": "system", "content": text})
-        elif message.type != "tool":
-            request.messages.append({"role": "user", "content": text})
-    return request
+def as_blocks(content: Any) -> list[Json]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else list(content)
 
 
-def _add_reply(
-    request: Request, message: BaseMessage, text: str, results: dict[str | None, BaseMessage], used_ids: set[str]
-) -> None:
-    tool_calls = getattr(message, "tool_calls", [])
-    if not text.strip() and not tool_calls:
-        return
-    if all(earlier["role"] == "system" for earlier in request.messages):
-        request.messages.append({"role": "user", "content": "(The conversation begins.)"})
-    reply: Reply | None = message.response_metadata.get("reply")
-    own = {call.id: call for call in reply.calls} if reply and reply.model == request.model else {}
-    calls, answers = [], []
-    for call in tool_calls:
-        original = own.get(call["id"])
-        # Some models were trained on their provider's ids, so those go back wherever they can.
-        wire_id = original.provider_id if original else ""
-        wire_id = call["id"] if not wire_id or wire_id in used_ids else wire_id
-        used_ids.add(wire_id)
-        function = {"name": call["name"], "arguments": msgspec.json.encode(call["args"]).decode()}
-        calls.append({**(original.native if original else {}), "id": wire_id, "type": "function", "function": function})
-        result = results.get(call["id"])
-        content = NO_RESULT if result is None else result.content if isinstance(result.content, str) else result.text
-        answers.append({"role": "tool", "tool_call_id": wire_id, "content": str(content) or "(empty)"})
-    wire: Json = {"role": "assistant", "content": text}
-    if reply and reply.model == request.model and reply.text == text:
-        wire |= {name: reply.reasoning if value is True else value for name, value in reply.native.items()}
-    if calls:
-        wire["tool_calls"] = calls
-    _add(request.messages, wire)
-    request.messages += answers
-
-
-def _add(messages: list[Json], message: Json) -> None:
-    if messages and messages[-1]["role"] == message["role"] != "tool":
-        message["content"] = f"{messages.pop()['content']}\n\n{message['content']}"
-    messages.append(message)
+def _text(message: BaseMessage) -> str:
+    return well_formed(message.content if isinstance(message.content, str) else str(message.text))

@@ -12,6 +12,7 @@ from leadhand.agents.messages import messages_of
 from leadhand.agents.middleware.edits import record_edits
 from leadhand.agents.prompts import render
 from leadhand.errors import Conflict
+from leadhand.models.limiter import conversation
 from leadhand.models.registry import Models
 from leadhand.settings import Role
 from leadhand.state.agent import Agent
@@ -29,6 +30,7 @@ class AgentRunner:
         self._graphs = {name: make_lead_agent(name, role) for name, role in roles.items()}
 
     async def run_turn(self, turn: Turn) -> None:
+        conversation.set(turn.state.id)
         turn.read_mail()
         context = self._context(turn)
         await turn.saved()

@@ -4,7 +4,12 @@ import contextlib
 import json
 
 import pytest
+from langchain_core.messages import HumanMessage, SystemMessage
 
+from leadhand.models.failures import QuotaSpent, Throttled
+from leadhand.models.reply import as_message
+from leadhand.models.request import as_blocks
+from tests.models.helpers import after_tools, calling, tool
 from tests.support.canned import Canned
 from tests.support.client import eventually, streamed_text
 from tests.support.processes import Server
@@ -116,3 +121,97 @@ def test_stop_closes_the_connection(setup):
     eventually(lambda: api.requests)
     thread.post("/cancel")
     assert api.client_left.wait(10)
+
+
+NODE = {"type": "object", "properties": {"next": {"$ref": "#/$defs/node"}}}
+NESTED = {"free_form": {"type": "object"}, "node": {"anyOf": [{"$ref": "#/$defs/node"}, {"type": "null"}]}, "any": True}
+SCHEMAS = {
+    "nested": {"type": "object", "properties": NESTED, "$defs": {"node": NODE}},
+    "bare": {"type": "object"},
+    "nothing": None,
+    "referred": {"$ref": "#/$defs/node", "$defs": {"node": NODE}, "required": True},
+    "either": {"oneOf": [{"properties": {"a": {}}, "required": ["a"]}, {"properties": {"b": {}}}, {"$ref": "#"}]},
+}
+CLAUDE, GEMINI = "anthropic:claude-sonnet-5-6", "google_genai:gemini-flash-latest"
+TOOLS = [tool(name, schema) for name, schema in SCHEMAS.items()]
+
+
+@pytest.mark.parametrize("name", [CLAUDE, GEMINI, "openai:canned"])
+def test_odd_schemas_images_and_the_output_limit_pass_on_each_wire(client, api, picture, name):
+    args = {"free_form": {"a": [1]}, "any": "x"}
+    wire = {CLAUDE: Anthropic, GEMINI: Google}.get(name)
+    api.responses[:] = [wire.reply(call=("nested", args)) if wire else calling("nested", json.dumps(args))]
+    (call,) = client(name, max_output_tokens=777).ask(after_tools([picture], []), tools=TOOLS).calls
+    assert (call.args, call.problem) == (args, "")
+
+    (body,) = api.requests
+    if name == CLAUDE:
+        schemas, limit = [each["input_schema"] for each in body["tools"]], body["max_tokens"]
+        assert [block["type"] for block in body["messages"][-1]["content"]] == [*["tool_result"] * 2, "text", "image"]
+    elif name == GEMINI:
+        declared = body["tools"][0]["functionDeclarations"]
+        schemas = [each.get("parametersJsonSchema") or each["parameters_json_schema"] for each in declared]
+        limit = body["generationConfig"]["maxOutputTokens"]
+        assert "image/png" in body["contents"][-1]["parts"][-1]["inlineData"].values()
+        assert list(body["generationConfig"]["thinkingConfig"].values()) == [True]
+    else:
+        schemas, limit = [each["function"]["parameters"] for each in body["tools"]], body["max_tokens"]
+    assert (schemas[0], limit) == (SCHEMAS["nested"], 777)
+    assert [list(schema["properties"]) for schema in schemas[1:]] == [[], [], ["next"], ["a", "b"]]
+    assert all(each["type"] == "object" and not each["required"] and "oneOf" not in each for each in schemas[1:])
+
+
+def test_thinking_blocks_go_back_unchanged_until_their_signature_is_refused(client, api):
+    redacted = {"type": "redacted_thinking", "data": "sealed"}
+    events = Anthropic.reply("Yes.")
+    events[1:1] = [{"type": "content_block_start", "index": 9, "content_block": redacted}]
+    fine, refusal = Anthropic.reply("Fine."), (400, "messages.1.content.0: Invalid `signature` in `thinking` block")
+    api.responses[:] = [events, refusal, fine, fine]
+    leadhand = client(CLAUDE)
+    first = leadhand.ask(tools=TOOLS)
+    assert (first.reasoning, api.requests[0]["thinking"]["display"]) == ("Hmm.", "summarized")
+    for _ in range(2):
+        leadhand.ask(["Hello.", as_message(first), "Sure?"], tools=TOOLS)
+    signed, *unsigned = [body["messages"][1]["content"] for body in api.requests[1:]]
+    assert signed[:2] == [redacted, {"type": "thinking", "thinking": "Hmm.", "signature": "c2lnbmVk"}]
+    assert unsigned == ["Yes.", "Yes."]
+
+
+def test_each_request_marks_a_prefix_that_the_one_before_cached(client, api):
+    api.rule = lambda body: Anthropic.reply("Fine.")
+    leadhand, history, marked = client(CLAUDE), [SystemMessage("Lead."), *after_tools([])], []
+    for todos in ("Todos: one", "Todos: two"):
+        leadhand.ask([*history, HumanMessage(todos)], tools=TOOLS)
+        history += after_tools(*[[]] * 30)[1:]
+        body = api.requests[-1]
+        blocks = [*body["system"], *(block for each in body["messages"] for block in as_blocks(each["content"]))]
+        marked.append({position for position, block in enumerate(blocks) if "cache_control" in block})
+    assert marked == [{0, 1, 3, 4}, {0, 3, 63, 64}]
+    leadhand.ask("Summarise this once.")
+    assert "cache_control" not in json.dumps(api.requests[-1])
+
+
+def test_cache_reads_and_writes_count_as_input_at_their_own_prices(client, api):
+    def usage(kind):
+        api.responses[:] = [events := Anthropic.reply("Fine.")]
+        events[-2]["usage"] = {"input_tokens": 0, "output_tokens": 1, kind: 100_000}
+        return client(CLAUDE).ask().usage
+
+    plain, read, written = map(usage, ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"])
+    assert [(each.input_tokens, each.cached_tokens) for each in (read, written)] == [(100_000, 100_000), (100_000, 0)]
+    assert read.cost < plain.cost / 5 and written.cost == pytest.approx(plain.cost * 1.25, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "response", "kind"),
+    [
+        (CLAUDE, (400, "Your credit balance is too low to access the Anthropic API."), QuotaSpent),
+        (CLAUDE, [{"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}], Throttled),
+        (GEMINI, (429, "GenerateRequestsPerDayPerProjectPerModel-FreeTier"), QuotaSpent),
+        (GEMINI, (429, "You exceeded your current quota. Please retry in 3.5s."), Throttled),
+    ],
+)
+def test_limits_are_recognised_through_the_sdks(client, api, name, response, kind):
+    api.responses[:] = [response]
+    with pytest.raises(kind):
+        client(name, model_retries=0).ask()

@@ -53,7 +53,8 @@ def refusal(status: int, detail: str, headers: Mapping[str, str]) -> ProviderErr
     hint = _RETRY_IN.search(detail)
     wait = _retry_after(headers.get("retry-after") or (hint[1] if hint else ""))
     error: ProviderError
-    if status == 402 or _SPENT.search(detail) or (status == 429 and wait > LONGEST_WAIT_SECONDS):
+    is_spent = _SPENT.search(detail) and "#token-limit" not in detail  # Alibaba's limit per minute
+    if status == 402 or is_spent or (status == 429 and wait > LONGEST_WAIT_SECONDS):
         error = QuotaSpent(message)
     elif status == 429 and "Request too large" in detail:  # larger than a whole minute's allowance
         error = ProviderError(message)

@@ -1,8 +1,11 @@
 """What the probe finds out about sound and unsound servers."""
 
+import contextlib
+
 import pytest
 
 from leadhand.models.probe import probe
+from tests.local_model.helpers import tiny_gguf
 from tests.models.helpers import calling, chunk, says
 
 COUNTS = [chunk(content="1, "), 0.1, *says("2", prompt_tokens=9, completion_tokens=3)]
@@ -65,3 +68,11 @@ def test_the_local_model_is_not_downloaded(client, api, tmp_path, monkeypatch):
     monkeypatch.setenv("HF_ENDPOINT", api.url)
     (finding,) = client("local:acme/tiny", models_dir=tmp_path).run(probe)
     assert finding.ok and "not tried" in finding.detail and not list(tmp_path.iterdir())
+
+
+def test_a_real_llama_cpp_server_states_its_window(client, tmp_path):
+    file = tiny_gguf(tmp_path / "tiny-SmolLM3.gguf", "smollm3")
+    leadhand = client(f"local:{file}", models_dir=tmp_path, context_tokens=2048)
+    with contextlib.closing(leadhand.models):
+        found = {finding.subject: finding for finding in leadhand.run(probe)}
+    assert found["usage"].ok and found["window"].detail.startswith("The window holds 2,048")

@@ -133,6 +133,14 @@ def test_a_refused_schema_is_simplified_and_its_tool_still_works(client, api, re
     assert api.requests[-1]["tools"][1]["function"]["parameters"]["properties"]["rows"]["type"] == "string"
 
 
+def test_a_tool_that_is_refused_even_when_simplified_is_left_out(client, api):
+    refusal = 400, "tools.0.custom.input_schema.properties: Property keys should match pattern"
+    api.rule = lambda body: refusal if "a[b]" in json.dumps(body) else says()
+    reply = client().ask(tools=[tool("odd", {"properties": {"a[b]": {}}}), tool("good", {})])
+    assert "refuses the tool odd" in reply.warnings[0]
+    assert [each["function"]["name"] for each in api.requests[-1]["tools"]] == ["good"]
+
+
 def counts(read, written, **more):
     return {"prompt_tokens": read, "completion_tokens": written, **more}
 

@@ -39,13 +39,16 @@ def quirks_shown_by(error: ProviderError, request: Request, may_be_blind: bool) 
     elif request.images and may_be_blind and _BLIND.search(said):
         found = {"blind"}
     elif _BAD_SCHEMA.search(said):
-        found = {f"plain:{name}" for name in _blamed_tools(said, request)}
+        found = _remedies_for_tools(said, request)
     elif not isinstance(error, Overflow) and (not error.is_retryable or "image" in said.lower()):
         found = {f"refused:{call_id}" for call_id in request.images}
     return found - request.quirks
 
 
-def _blamed_tools(said: str, request: Request) -> list[str]:
-    names = list(request.schemas)
+def _remedies_for_tools(said: str, request: Request) -> set[str]:
+    """The tool that the server blames is simplified, and then left out. If it blames none, all are simplified."""
+    names = [tool["function"]["name"] for tool in request.tools]
     numbered = [names[int(number)] for number in _TOOL_NUMBER.findall(said) if int(number) < len(names)]
-    return [name for name in names if f"function '{name}'" in said] or numbered or names
+    blamed = [name for name in names if f"function '{name}'" in said] or numbered
+    simplified = {f"plain:{name}" for name in blamed or names} - request.quirks
+    return simplified or {f"dropped:{name}" for name in blamed}

@@ -101,7 +101,10 @@ class ReplyBuilder:
         finish = FINISHES.get(self.finish.lower(), "stop")
         last_thought, last_text = self._splitter.rest() if self._splitter else ("", "")
         text, reasoning = "".join(self._text) + last_text, "".join(self._reasoning) + last_thought
-        usage, warnings = self._counted(request, text + reasoning), []
+        usage = self._counted(request, text + reasoning)
+        warnings = [
+            f"The model's server refuses the tool {name}, so it was left out." for name in request.dropped_tools
+        ]
         if not usage.estimated and request.is_far_above(usage.input_tokens):
             warnings.append(TRUNCATED.format(usage.input_tokens, request.estimated_tokens()))
         calls = self._checked_calls(request, cut_off=finish != "stop") if request.may_call else []

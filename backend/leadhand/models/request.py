@@ -36,6 +36,7 @@ class Request:
     messages: list[Json] = field(default_factory=list)  # in Chat Completions' format
     tools: list[Json] = field(default_factory=list)  # as they are sent
     schemas: dict[str, Json] = field(default_factory=dict)  # by tool name, as calls are checked
+    dropped_tools: list[str] = field(default_factory=list)
     images: list[str] = field(default_factory=list)  # for each image sent, the id of its call
     signed: list[str] = field(default_factory=list)  # ids of the replies that go back with provider fields
     follows_bare_thought: bool = False  # the model's last reply was reasoning and nothing else
@@ -43,6 +44,9 @@ class Request:
     def offer(self, tools: Sequence[Json]) -> None:
         for tool in map(with_object_root, tools):
             name = tool["function"]["name"]
+            if f"dropped:{name}" in self.quirks:
+                self.dropped_tools.append(name)
+                continue
             self.schemas[name] = tool["function"]["parameters"]
             self.tools.append(made_plain(tool) if f"plain:{name}" in self.quirks else tool)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from leadhand.app import open_leadhand
+from leadhand.doctor import run_doctor
 from leadhand.errors import LeadhandError, SetupError
 from leadhand.gateway.auth import access_key
 from leadhand.gateway.server import make_gateway, serve_http
@@ -26,6 +27,8 @@ def main() -> None:
     try:
         if flags.command == "serve":
             serve(load_settings(flags.config, host=flags.host, port=flags.port, data_dir=flags.data_dir))
+        elif flags.command == "doctor":
+            sys.exit(asyncio.run(run_doctor(flags.config, flags.data_dir)))
         else:
             with open_leadhand(load_settings(flags.config, data_dir=flags.data_dir)) as app:
                 sys.exit(asyncio.run(run_in_terminal(app, flags.request, flags.file)))
@@ -68,7 +71,8 @@ def _parser() -> argparse.ArgumentParser:
     run = commands.add_parser("run", help="run one request and print its progress and answer")
     run.add_argument("request")
     run.add_argument("--file", type=Path, action="append", default=[], help="a file to upload; may be repeated")
-    for command in (server, run):
+    doctor = commands.add_parser("doctor", help="check the settings, the sandbox, MCP servers and the model")
+    for command in (server, run, doctor):
         command.add_argument("--data-dir", help="where conversations and their files are kept")
         command.add_argument("--config", type=Path, help="default: leadhand.toml, if there is one")
     return parser

@@ -47,9 +47,9 @@ async def _follow(app: Services, thread: str, run_id: str) -> int:
         if isinstance(entry, ev.Delta) and entry.notice and now - last_notice > NOTICE_SECONDS:
             line, last_notice = entry.notice, now
         if line:
-            print(_plain(f"{now - began:6.1f}s {'  ' * agent.depth}{line}"), file=sys.stderr, flush=True)
+            print(plain(f"{now - began:6.1f}s {'  ' * agent.depth}{line}"), file=sys.stderr, flush=True)
         if isinstance(entry, ev.TurnEnded) and agent is state.lead and entry.result:
-            print(_plain(entry.result), flush=True)
+            print(plain(entry.result), flush=True)
         if run_id in state.runs and not state.working:
             if not state.askers:
                 break
@@ -65,7 +65,7 @@ async def _answer(app: Services, thread: str, question: ev.Question) -> bool:
         filter(None, [arguments_in_full(question.args), f"{question.text} {' / '.join(question.options)}"])
     )
     while sys.stdin.isatty():
-        print(_plain(f"{prompt}\n> "), end="", file=sys.stderr, flush=True)
+        print(plain(f"{prompt}\n> "), end="", file=sys.stderr, flush=True)
         if not (line := await _read_line()):
             break
         try:
@@ -100,6 +100,6 @@ def _describe(agent: Agent, entry: ev.Entry) -> str:
     return ""
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     """A model's text must not be able to drive the terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)

@@ -28,7 +28,7 @@ def clean_environment(**variables):
     kept = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith("LEADHAND_") and not name.endswith(("_API_KEY", "_BASE_URL", "_API_URL"))
+        if not name.startswith("LEADHAND_") and not name.endswith(("_API_KEY", "_BASE_URL", "_API_URL", "SEARXNG_URL"))
     }
     return {name: value for name, value in (kept | variables).items() if value is not None}
 

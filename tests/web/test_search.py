@@ -165,6 +165,6 @@ def test_a_limit_that_never_lifts_ends_in_an_error(run, service, site, monkeypat
 
 def test_making_the_client_loads_no_http_or_html_library():
     code = "import sys, leadhand.web.client as c; c.Web(c.Settings()); print(*sys.modules)"
-    assert not {"aiohttp", "h11", "selectolax"} & set(
+    assert not {"aiohttp", "h11", "turbohtml"} & set(
         subprocess.check_output([sys.executable, "-c", code], text=True).split()
     )

@@ -8,12 +8,11 @@ from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMes
 from leadhand import events as ev
 from leadhand.agents.context import TurnContext
 from leadhand.models.reply import as_message
+from leadhand.models.request import IMAGE_TOKENS
 from leadhand.state.agent import HistoryEntry, Mail, Step
 from leadhand.state.reports import RUNTIME
 from leadhand.text import estimate_tokens, head_within
 from leadhand.tools import pictures
-
-PICTURE_TOKENS = 1600
 
 
 def messages_of(context: TurnContext) -> list[AnyMessage]:
@@ -33,7 +32,7 @@ def tokens_in(entries: Sequence[HistoryEntry], context: TurnContext) -> int:
     messages = [message for entry in entries for message in _render(entry, context)]
     shown = sum(len(message.additional_kwargs.get("images", ())) for message in messages)
     texts = (f"{message.content}{getattr(message, 'tool_calls', '')}" for message in messages)
-    return sum(map(estimate_tokens, texts)) + shown * PICTURE_TOKENS
+    return sum(map(estimate_tokens, texts)) + shown * IMAGE_TOKENS
 
 
 def result_message(call: ev.Call, result: ev.ToolFinished, context: TurnContext) -> ToolMessage:

@@ -47,16 +47,16 @@ def _read_searxng(body: bytes) -> list[Hit]:
 
 
 def _read_duckduckgo(body: bytes) -> list[Hit]:
-    from selectolax.lexbor import LexborHTMLParser
+    import turbohtml
 
-    page, hits = LexborHTMLParser(body), []
-    for result in page.css(".result:not(.result--ad):not(.result--no-result)"):
-        if link := result.css_first("a.result__a"):
-            url, snippet = link.attributes.get("href") or "", result.css_first(".result__snippet")
+    page, hits = turbohtml.parse(body.decode(errors="replace")), []
+    for result in page.select(".result:not(.result--ad):not(.result--no-result)"):
+        if (link := result.select_one("a.result__a")) is not None:
+            url, snippet = link.attr("href") or "", result.select_one(".result__snippet")
             if "duckduckgo.com/l/?" in url:
                 url = parse_qs(urlsplit(url).query)["uddg"][0]
-            hits.append(Hit(link.text(), url, snippet.text() if snippet else ""))
-    if not hits and not page.css_first(".no-results, .result--no-result"):
+            hits.append(Hit(link.text, url, "" if snippet is None else snippet.text))
+    if not hits and not page.select(".no-results, .result--no-result"):
         raise WebError("DuckDuckGo sent a captcha, or another page that is not a list of results.")
     return hits
 

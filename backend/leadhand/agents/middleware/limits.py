@@ -1,10 +1,12 @@
-"""Checks before each model call: the tree's budget, the turn cap, broken replies and loops."""
+"""Checks at each model call: the tree's budget, the provider's quota, the turn cap, broken replies and loops."""
 
+import asyncio
 import re
+from typing import Literal, NoReturn
 
 from leadhand import events as ev
 from leadhand.agents.context import CallModel, Middleware, Request, Response, StartOver
-from leadhand.models.failures import ProviderError
+from leadhand.models.failures import ProviderError, QuotaSpent
 from leadhand.state.agent import Step
 from leadhand.subagents.turn import Turn
 
@@ -20,7 +22,14 @@ class Limits(Middleware):
     async def awrap_model_call(self, request: Request, handler: CallModel) -> Response:
         turn = request.runtime.context.turn
         if turn.tree.is_spent:
-            _ask_for_more_tokens(turn)
+            budget = turn.options.max_total_tokens
+            _pause(turn, "budget", f"This request has spent its budget of {budget:,} tokens. Allow as many again?")
+        try:
+            return await self._call_within_limits(turn, request, handler)
+        except QuotaSpent as error:
+            _pause(turn, "quota", f"The provider's quota or credit is spent. Continue once there is more. {error}")
+
+    async def _call_within_limits(self, turn: Turn, request: Request, handler: CallModel) -> Response:
         reminders = turn.agent.reminders()
         if "turn_limit" in reminders or "loop" in reminders:
             return await handler(request.override(tool_choice="none"))
@@ -43,13 +52,12 @@ class Limits(Middleware):
         raise StartOver
 
 
-def _ask_for_more_tokens(turn: Turn) -> None:
-    """Pauses the turn. Every agent that finds the budget spent asks the same question, and one answer wakes all."""
-    budget = turn.options.max_total_tokens
-    text = f"This request has spent its budget of {budget:,} tokens. Allow as many again?"
-    question_id = ev.derived_id("budget", turn.tree.id, turn.tree.forgiven_tokens)
-    turn.record(ev.Asked(agent=turn.agent.id, question=ev.Question(question_id, "budget", text, ["continue", "stop"])))
-    turn.check()
+def _pause(turn: Turn, kind: Literal["budget", "quota"], text: str) -> NoReturn:
+    """Every agent of a request that meets the same wall asks the same question, and one answer wakes all."""
+    asked = (each for each, asker in turn.state.questions().values() if each.kind == kind and asker.tree is turn.tree)
+    question = next(asked, None) or ev.Question(ev.new_id(), kind, text, ["continue", "stop"])
+    turn.record(ev.Asked(agent=turn.agent.id, question=question))
+    raise asyncio.CancelledError  # the question has ended this attempt
 
 
 def _is_broken(step: Step) -> bool:

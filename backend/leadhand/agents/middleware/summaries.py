@@ -8,7 +8,7 @@ from leadhand import events as ev
 from leadhand.agents.context import CallModel, Middleware, Request, Response, StartOver, TurnContext
 from leadhand.agents.messages import tokens_in
 from leadhand.agents.prompts import render
-from leadhand.models.failures import ProviderError
+from leadhand.models.failures import ProviderError, QuotaSpent
 from leadhand.models.reply import reply_in
 from leadhand.state.agent import Mail, Step
 from leadhand.state.reports import transcript
@@ -33,6 +33,8 @@ class Summaries(Middleware):
         if size > context.window * FULL:
             try:
                 await _summarise(context, keep_latest=True)
+            except QuotaSpent:
+                raise
             except ModelError as error:
                 logger.warning("No summary was made, so the history goes out whole: %s", error)
         try:

@@ -28,6 +28,7 @@ def main() -> None:
         if flags.command == "serve":
             serve(load_settings(flags.config, host=flags.host, port=flags.port, data_dir=flags.data_dir))
         elif flags.command == "doctor":
+            logging.disable(logging.WARNING)  # it reports them itself
             sys.exit(asyncio.run(run_doctor(flags.config, flags.data_dir)))
         else:
             with open_leadhand(load_settings(flags.config, data_dir=flags.data_dir)) as app:

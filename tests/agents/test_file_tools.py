@@ -2,7 +2,8 @@ import re
 
 import pytest
 
-from tests.support.plays import ECHO, call, calls, say, task, write
+from tests.support import sample_documents as samples
+from tests.support.plays import ECHO, bash, call, calls, edit, fan_out, read, say, task, write
 
 TEXT = "Größe: 5 m²\nThe café on the Straße costs 5 € a day.\n"
 
@@ -39,15 +40,14 @@ def test_writing_listing_finding_and_editing(results):
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 def test_a_file_as_people_save_it_reads_the_same_and_keeps_its_form(thread, results, encoding, line_end):
     thread.upload(("a.txt", TEXT.replace("\n", line_end).encode(encoding)))
-    edit = call("edit_file", path="uploads/a.txt", old_string="m²\nThe", new_string="m²\nOur")
-    assert results(call("read_file", path="uploads/a.txt"), edit)[0] == TEXT
+    assert results(read("uploads/a.txt"), edit("uploads/a.txt", "m²\nThe", "m²\nOur"))[0] == TEXT
     assert thread.file("uploads/a.txt").content == TEXT.replace("The", "Our").replace("\n", line_end).encode(encoding)
 
 
 def test_gbk_is_read_and_a_binary_file_is_named_as_such(thread, results):
-    thread.upload(("a.txt", "测试".encode("gbk")), ("b.png", b"\x89PNG\r\n\x1a\n\0\0\0\0"))
-    text, image = results(call("read_file", path="uploads/a.txt"), call("read_file", path="uploads/b.png"))
-    assert text == "测试" and "binary" in image
+    thread.upload(("a.txt", "测试".encode("gbk")), ("b.bin", bytes(range(256))))
+    text, other = results(call("read_file", path="uploads/a.txt"), call("read_file", path="uploads/b.bin"))
+    assert text == "测试" and "binary" in other
 
 
 def test_a_coloured_log_is_text(thread, results):
@@ -95,3 +95,71 @@ def test_one_agent_cannot_overwrite_what_another_wrote_without_reading_it(thread
     thread.wait()
     assert f"Not written: agent {thread.tasks()[0]['task_id']}" in model.heard("second", turn=1)
     assert thread.file("notes.md").text == "1 2"
+
+
+def test_a_stale_write_is_refused_across_a_restart_and_edits_lose_nothing(start_server, model):
+    server = start_server()
+    thread = server.thread()
+    thread.upload(("notes.md", "one two"))
+    path = "uploads/notes.md"
+    stale = [edit(path, "one", "uno"), edit(path, "two", "2"), write(path, "mine")]
+    model.plays(
+        lead=[calls(task("slow"), task("fast")), ECHO],
+        slow=[calls(read(path)), calls(stale[0], gate="late"), *map(calls, stale[1:]), say("ok")],
+        fast=[calls(read(path), gate="early"), calls(edit(path, "one", "1")), say("ok")],
+    )
+    thread.start()
+    model.await_requests("slow", 2)
+    model.open("early")
+    other = f"agent {thread.await_statuses('running', 'completed')[1]['task_id']} (fast a) has changed {path}"
+    server.restart()
+    model.open("late")
+    thread.settle()
+    refused, merged, whole = (m["content"] for m in model.last_messages("slow")[-5:] if m["role"] == "tool")
+    assert refused.startswith(f"Not written: {other}") and merged == f"Edited {path}. Since you read it, {other} too."
+    assert whole.startswith("Not written") and thread.file(path).text == "1 2"
+
+
+def test_a_file_must_have_been_seen_before_the_reply_that_replaces_it(thread, model):
+    thread.upload(("a.txt", "precious"))
+    model.plays(lead=[calls(read("uploads/a.txt"), write("uploads/a.txt")), ECHO])
+    assert "Not written: uploads/a.txt exists" in thread.answer() and thread.file("uploads/a.txt").text == "precious"
+
+
+def test_of_many_agents_that_create_one_file_one_wins(thread, model):
+    model.plays(lead=fan_out("child", "abcdefgh"), child=[calls(write("a.md", "<tag>"), gate="go"), ECHO])
+    run = thread.start()
+    model.await_requests("child", 8)
+    model.open("go")
+    thread.join(run)
+    (winner,) = (each for each in thread.tasks() if each["files"])
+    assert thread.file("a.md").text == winner["description"][-1]
+    assert sum(winner["task_id"] in each["result"] for each in thread.tasks()) == 7
+
+
+def test_documents_are_read_and_searched(thread, results):
+    files = {
+        "a.pdf": samples.pdf(["First page", "The heron nests here"]),
+        "b.docx": samples.docx("# Birds", "A heron stands"),
+        "c.xlsx": samples.xlsx({"Count": [["bird", "n"], ["heron", 3]]}),
+        "d.pptx": samples.pptx({"title": "Herons", "notes": "Mention the heron"}),
+        "e.html": "<html><h1>Grey heron</h1><script>hidden()</script></html>",
+        "scan.pdf": samples.pdf([samples.SCAN]),
+    }
+    *texts, scan, source, found = results(
+        *map(read, thread.upload(*files.items())), read("uploads/e.html", source=True), call("grep", pattern="heron")
+    )
+    assert all("heron" in text for text in texts) and "[Page 2 of 2]" in texts[0] and "hidden()" not in texts[-1]
+    assert "scan" in scan.removeprefix("uploads/scan.pdf") and source == files["e.html"]
+    assert all(name in found for name in files) and "[Not searched: uploads/scan.pdf" in found
+    offset = int(re.search(r"a.pdf at offset (\d+)", found)[1])
+    assert results(read("uploads/a.pdf", offset=offset))[0].startswith("The heron nests")
+
+
+def test_a_picture_reaches_the_model_and_a_false_one_does_not(thread, model, results):
+    thread.upload(("a.png", samples.png(3000, 1500)), ("text.jpeg", "only words"), ("empty.jpeg", ""))
+    picture, *_ = results(
+        read("uploads/a.png"), read("uploads/text.jpeg"), read("uploads/empty.jpeg"), bash("rm -r uploads")
+    )
+    assert picture == "uploads/a.png is a picture, shown at 1568 by 784 pixels."
+    assert str(model.last_messages("lead")).count("data:image/png;base64,") == 1

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.plays import ECHO, bash, calls, read, write
+from tests.support.plays import ECHO, bash, calls, read, task, write
 from tests.support.processes import KEY
 from tests.support.sites import Site
 
@@ -111,16 +111,10 @@ os.makedirs('d', exist_ok=True); open('d/a.txt', 'w').write('ours'); os.symlink(
 end, exchange = time.time() + 2, ctypes.CDLL(None).renameat2
 while time.time() < end: exchange(-100, b'd', -100, b'link', 2)"""
     rounds = [calls(*(each for m in range(15) for each in (read("d/a.txt"), write(f"d/{n}-{m}")))) for n in range(12)]
-    model.plays(lead=[calls(python(swap)), ECHO], other=[*rounds, ECHO])
     model.plays(
-        both=[
-            calls(
-                *({"name": "task", "args": {"description": p, "prompt": f"[[play:{p}]]"}} for p in ("lead", "other"))
-            ),
-            ECHO,
-        ]
+        lead=[calls(task("swap"), task("other")), ECHO], swap=[calls(python(swap)), ECHO], other=[*rounds, ECHO]
     )
-    run = thread.start("[[play:both]]")
+    run = thread.start()
     downloads = {thread.file("d/a.txt").text for _ in range(200)}
     thread.join(run)
     assert "ours" in model.heard("other") and "classified" not in model.heard("other") and "classified" not in downloads

@@ -3,7 +3,7 @@
 ECHO = {"echo": True}
 
 
-def call(name, **args):
+def call(name, /, **args):
     return {"name": name, "args": args}
 
 
@@ -29,6 +29,10 @@ def write(path, content="text"):
 
 def read(path, **args):
     return call("read_file", path=path, **args)
+
+
+def edit(path, old, new):
+    return call("edit_file", path=path, old_string=old, new_string=new)
 
 
 def bash(command, **args):

@@ -65,7 +65,8 @@ class Record:
                         self.authored += map(str, call.args.values())
                     if (result := entry.results.get(call.id)) and call.name not in HEARSAY:
                         source = self.echoes if call.name in ECHOING else self.outside
-                        (self.failures if result.failed else source).append(result.text)
+                        is_refusal = result.failed and call.name != "bash"  # it only repeats what was asked for
+                        (self.failures if is_refusal else source).append(result.text)
                         self.outside += [*result.opened, *result.listed]
 
     @cached_property

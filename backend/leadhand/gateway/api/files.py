@@ -1,6 +1,7 @@
 """Files into and out of a conversation's workspace."""
 
 import asyncio
+import contextlib
 import mimetypes
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
@@ -9,6 +10,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Response, UploadFile
 from fastapi.responses import FileResponse
 
+from leadhand.errors import NotFound
 from leadhand.gateway.api import views
 from leadhand.gateway.services import App, ThreadId
 from leadhand.text import encoding_of
@@ -42,7 +44,12 @@ async def _workspace(app: App, thread: ThreadId) -> Workspace:
 
 def _held_file(workspace: Annotated[Workspace, Depends(_workspace)], path: str) -> Iterator[tuple[Path, Path]]:
     """The file, and a pin that holds it in place until it has been sent."""
-    with workspace.pinned_file(file := workspace.existing_file(path)) as pin:
+    with contextlib.ExitStack() as stack:
+        try:
+            pin = stack.enter_context(workspace.pinned_file(file := workspace.existing_file(path)))
+            pin.open("rb").close()
+        except OSError as error:  # a command has just moved it, or taken away the right to read it
+            raise NotFound(f"{path} cannot be read: {error.strerror}.") from error
         yield file, pin
 
 

@@ -14,11 +14,11 @@ demo: install
 	$(BIN)/leadhand run --data-dir .venv/demo "Summarise each of these files." $(addprefix --file ,$(wildcard examples/*.txt))
 
 test: .venv/installed-dev
-	$(BIN)/python scripts/get_chromium.py
+	$(BIN)/python scripts/get_test_programs.py
 	$(BIN)/pytest $(ARGS)
 
 test-model: .venv/installed-dev
-	$(BIN)/python scripts/get_chromium.py
+	$(BIN)/python scripts/get_test_programs.py
 	$(BIN)/pytest -m model $(ARGS)
 
 lint: .venv/installed-dev

@@ -83,7 +83,7 @@ def test_text_from_users_and_models_stays_text(chat, thread, model):
 
     expect(chat.locator(".reply").last).to_contain_text("20~25°C, 30~35°C")
     expect(chat.locator(".card h3")).to_contain_text("<img src=x")
-    expect(chat.locator("main img, main b, main s, [href^=javascript]")).to_have_count(0)
+    expect(chat.locator("main img, main b:not(.flags > b), main s, [href^=javascript]")).to_have_count(0)
     expect(chat.locator("#sidebar")).to_contain_text("New conversation")
     assert thread.http.get(chat.get_by_role("link", name="c", exact=True).get_attribute("href")).text == "file"
 

@@ -31,7 +31,7 @@ def test_a_deadline_starts_when_work_starts(thread, model):
 
 @pytest.mark.parametrize(
     ("faults", "status", "error"),
-    [([400], "failed", "400"), ([529] * 3, "failed", "529"), (["hang"], "timed_out", "deadline of 1 seconds")],
+    [([400], "failed", "400"), ([529] * 30, "failed", "529"), (["hang"], "timed_out", "deadline of 1 seconds")],
 )
 def test_a_failing_child_is_reported_as_such_and_leaves_its_siblings_alone(thread, model, faults, status, error):
     role = "hasty" if status == "timed_out" else "general-purpose"
@@ -179,3 +179,13 @@ def test_conversations_on_two_execution_loops_reuse_their_connections(server, mo
 def test_a_report_lists_the_files_of_grandchildren_too(thread, model):
     model.plays(lead=fan_out("middle", "a"), middle=[calls(task("leaf")), say("ok")], leaf=[calls(write("deep.md"))])
     assert "Files written: deep.md" in thread.answer()
+
+
+@pytest.mark.parametrize(("answer", "status"), [("continue", "completed"), ("stop", "cancelled")])
+def test_a_spent_quota_pauses_every_child_on_one_question(thread, model, answer, status):
+    model.plays(lead=fan_out("sub", "abc"), sub=[calls(write("<tag>.txt")), say("found <tag>", faults=[402])])
+    thread.wait()
+    (question,) = thread.questions()
+    assert question["kind"] == "quota" and "402" in question["text"] and thread.statuses() == ["waiting"] * 3
+    thread.resume(answer)
+    assert thread.statuses() == [status] * 3 and len(model.requests("sub", turn=0)) == 3

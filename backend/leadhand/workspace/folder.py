@@ -19,10 +19,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from leadhand.documents.reader import MAX_BYTES
 from leadhand.errors import Conflict, InvalidInput, NotFound
 from leadhand.workspace.paths import relative
 
-MAX_READ_BYTES = 200_000_000
 MAX_NAME_BYTES = 200
 RESULTS, SKILLS = ".results", ".skills"
 # What programs keep for themselves. These are searched only when asked for by name, and are nobody's work.
@@ -112,8 +112,8 @@ class Workspace:
     def read(self, file: Path) -> tuple[bytes, str]:
         """A located file's bytes, and their version."""
         with self.pinned_file(file) as pin, pin.open("rb") as content:
-            if (facts := os.fstat(content.fileno())).st_size > MAX_READ_BYTES:
-                raise InvalidInput(f"{self.name_of(file)} is over {MAX_READ_BYTES // 10**6} MB, too large to read.")
+            if (facts := os.fstat(content.fileno())).st_size > MAX_BYTES:
+                raise InvalidInput(f"{self.name_of(file)} is over {MAX_BYTES // 10**6} MB. Split it in the shell.")
             return content.read(facts.st_size), version_of(facts)
 
     def write(self, file: Path, data: bytes, expected: str | None, mode: int = 0) -> str:

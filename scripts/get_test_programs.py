@@ -1,4 +1,4 @@
-"""Makes sure that the browser tests have a Chromium: one on PATH, the system's package, or Playwright's own."""
+"""Gets the programs that the tests need: Chromium (on PATH, the system's or Playwright's), bubblewrap and openssl."""
 
 import os
 import shutil
@@ -6,10 +6,18 @@ import subprocess
 import sys
 
 IS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
+PACKAGES = {"bwrap": "bubblewrap", "openssl": "openssl"}
 
 
 def succeeds(*command: str) -> bool:
     return bool(shutil.which(command[0])) and subprocess.run(command, check=False).returncode == 0
+
+
+def apt_installs(*packages: str) -> bool:
+    apt = ["apt-get"] if IS_ROOT else ["sudo", "apt-get"]
+    if not shutil.which("apt-get") or not succeeds(*apt, "update", "-qq"):
+        return False
+    return succeeds(*apt, "install", "-y", "-qq", *packages)
 
 
 def on_path() -> bool:
@@ -17,10 +25,7 @@ def on_path() -> bool:
 
 
 def from_apt() -> bool:
-    apt = ["apt-get"] if IS_ROOT else ["sudo", "apt-get"]
-    if not shutil.which("apt-get") or not succeeds(*apt, "update", "-qq"):
-        return False
-    return succeeds(*apt, "install", "-y", "-qq", "chromium") and on_path()
+    return apt_installs("chromium") and on_path()
 
 
 def from_playwright() -> bool:
@@ -32,3 +37,6 @@ if __name__ == "__main__":
     ways = (on_path, from_apt, from_playwright) if IS_ROOT else (on_path, from_playwright, from_apt)
     if not any(way() for way in ways):
         sys.exit("The tests need Chromium. Install it so that `chromium` is on PATH.")
+    missing = [package for program, package in PACKAGES.items() if not shutil.which(program)]
+    if missing and not apt_installs(*missing):
+        sys.exit(f"The tests need {' and '.join(missing)}. Install that, and run them again.")

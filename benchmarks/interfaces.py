@@ -1,4 +1,4 @@
-"""Times what users wait for besides the model: Stop, the page, files, and a restart with much in hand.
+"""Times what users wait for besides the model: Stop, the page, the tools, and a restart with much in hand.
 
     .venv/bin/python -m benchmarks.interfaces [NAME ...]
 
@@ -15,8 +15,11 @@ from pathlib import Path
 
 from playwright.sync_api import Page, expect, sync_playwright
 
-from tests.support.plays import call, calls, fan_out, say, write
+from tests.support import sample_documents as samples
+from tests.support.client import Thread
+from tests.support.plays import bash, call, calls, fan_out, read, say, write
 from tests.support.processes import KEY, Model, Server
+from tests.support.sites import Site
 
 PATIENCE_MS = 120_000
 
@@ -111,14 +114,51 @@ def files(server: Server, model: Model) -> None:
         "grep in the large one": call("grep", pattern="^1499999,", path="uploads/table.csv"),
         "grep in the 1,000": call("grep", pattern="needle", glob="*.txt"),
     }.items():
-        model.plays(lead=[calls(made), say("Done.")])
-        with timed(what):
+        _run(what, thread, model, calls(made))
+
+
+def _run(what: str, thread: Thread, model: Model, *steps: dict[str, object]) -> None:
+    model.plays(lead=[*steps, say("Done.")])
+    with timed(what):
+        thread.answer(**wide(128))
+    assert all(result["status"] == "success" for result in thread.messages("tool"))
+
+
+def shell(server: Server, model: Model) -> None:
+    thread = server.thread()
+    _run("the server's first command", thread, model, calls(bash("true")))
+    _run("20 commands, one after another", thread, model, *(calls(bash(f"echo {n}")) for n in range(20)))
+    _run("a command that prints 50 MB", thread, model, calls(bash("seq 6400000")))
+    model.plays(sub=[calls(bash("echo 1 > <tag>.txt")), say("Wrote <tag>.txt.")])
+    _run("128 subagents with a command each", thread, model, fan_out("sub", map(str, range(128)))[0])
+    _run("a command that makes 20,000 files", thread, model, calls(bash("mkdir a; cd a; seq 20000 | xargs touch")))
+    _run("the next command", thread, model, calls(bash("true")))
+
+
+def documents(server: Server, model: Model) -> None:
+    thread = server.thread()
+    rows = [[n, "Zürich", n * 0.7, "some more words"] for n in range(50_000)]
+    files = {"small.pdf": samples.pdf(["Hello"]), "large.pdf": samples.pdf(["A line of words\n" * 40] * 500)}
+    for path in thread.upload(*files.items(), ("large.xlsx", samples.xlsx({"Sheet": rows}))):
+        _run(f"read_file on {path}", thread, model, calls(read(path)))
+    _run("its next part", thread, model, calls(read(path, offset=40_000)))
+
+
+def web(server: Server, model: Model) -> None:
+    thread = server.thread()
+    with Site(address="127.0.0.2") as site:
+        for count in (10, 20, 40_000):
+            links = "".join(f"<p>Words about <a href='/{n}'>thing {n}</a>, and more.</p>" for n in range(count))
+            _run(
+                f"web_fetch of {len(links):,} bytes", thread, model, calls(call("web_fetch", url=site.page("/", links)))
+            )
+        model.plays(lead=[say(" ".join(f"[{n}]({site.url}/{n})" for n in range(300)))])
+        with timed("an answer with 300 links to check"):
             thread.answer()
-        assert thread.messages("tool")[-1]["status"] == "success"
 
 
 TRIALS: dict[str, Callable[[Server, Model], None]] = {
-    trial.__name__: trial for trial in (stop, restart, cards, long_reply, files)
+    trial.__name__: trial for trial in (stop, restart, cards, long_reply, files, shell, documents, web)
 }
 
 if __name__ == "__main__":
@@ -126,6 +166,8 @@ if __name__ == "__main__":
         with contextlib.ExitStack() as stack:
             folders = [Path(stack.enter_context(tempfile.TemporaryDirectory())) for _ in range(2)]
             model = stack.enter_context(contextlib.closing(Model(folders[0])))
-            server = stack.enter_context(contextlib.closing(Server(folders[1], **model.variables)))
+            server = stack.enter_context(
+                contextlib.closing(Server(folders[1], 'private_hosts = ["127.0.0.2"]', **model.variables))
+            )
             server.thread().answer()  # warms it up
             TRIALS[name](server, model)

@@ -40,6 +40,10 @@ def test_output_exit_codes_and_ordinary_programs(results):
     ]
 
 
+def test_git_works(results):
+    assert results(bash("git init -qb main; git commit -q --allow-empty -m one; git log --format=%s")) == ["one"]
+
+
 def test_a_path_that_a_command_prints_works_in_the_file_tools(thread, results):
     (path, *_) = results(bash("echo hello > a.txt; realpath a.txt"))[0].splitlines()
     assert results(read(path), write(path, "bye"), bash(f"cat {path}")) == ["hello\n", "Wrote a.txt.", "bye"]

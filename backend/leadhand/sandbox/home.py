@@ -36,6 +36,7 @@ def prepare(aside: Path) -> None:
     (packages := made / "lib" / VERSION / "site-packages").mkdir(parents=True)
     (packages / "pip.py").write_text(PIP_MODULE)
     (made / "pyvenv.cfg").write_text(f"home = {PYTHON.parent}\ninclude-system-site-packages = false\n")
+    (made / "gitconfig").write_text("[user]\nname = Leadhand agent\nemail = agent@leadhand.invalid\n")
     (made / "lib64").symlink_to("lib")
     (programs := made / "bin").mkdir()
     for name in ("python", "python3", VERSION):
@@ -63,6 +64,8 @@ def variables(home: str, tmp: str, python: str, view: Iterable[Path], passed: It
         "TMPDIR": tmp,
         "VIRTUAL_ENV": python,
         "UV_CACHE_DIR": f"{python}/.cache",  # on the environment's own mount, so that files are linked and not copied
+        "UV_NO_PROGRESS": "1",
+        "GIT_CONFIG_SYSTEM": f"{python}/gitconfig",  # git gives up on one that it may not read, or with no author
         "LANG": "C.UTF-8",
         "TERM": "dumb",
         "NO_COLOR": "1",

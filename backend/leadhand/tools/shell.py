@@ -32,8 +32,8 @@ async def bash(
     use: Use, command: str, timeout_seconds: Annotated[float, Field(gt=0)] | None = None, host_network: bool = False
 ) -> Result:
     """Run a command in the workspace, with no input. `python` and `pip install` work, and packages stay.
-    Each call is a new shell, and all that it starts ends with it. The network is HTTP(S) to public sites;
-    host_network asks the user for more."""
+    Each call is a new shell, and all that it starts ends with it. Put scratch files in $TMPDIR. The network is
+    HTTP(S) to public sites; host_network asks the user for more."""
     longest = use.kit.settings.shell_timeout_seconds
     seconds, workspace = min(timeout_seconds or longest, longest), use.workspace
     began, before = time.time(), await asyncio.to_thread(changes.snapshot, workspace)

@@ -42,4 +42,4 @@ def open_leadhand(settings: Settings | None = None) -> Iterator[Services]:
             await kit.web.close_on_this_loop()
 
         stack.callback(executor.close, wind_down_loop)
-        yield Services(settings, database, manager, RunService(manager, models, workspaces), models, workspaces)
+        yield Services(settings, database, manager, RunService(manager, models, workspaces), models, workspaces, kit)

@@ -132,6 +132,7 @@ class Flag(Struct, frozen=True):
 
     subject: str
     problem: str
+    place: str = ""  # the file that cites it, if not the answer itself
 
 
 class Event(Struct, tag=True, kw_only=True, omit_defaults=True):
@@ -144,6 +145,17 @@ class Event(Struct, tag=True, kw_only=True, omit_defaults=True):
 class ThreadCreated(Event, kw_only=True):
     owner: str
     metadata: Json = {}
+
+
+class Titled(Event, kw_only=True):
+    title: str  # empty leaves it as it is
+    usage: Usage = Usage()
+
+
+class Rewound(Event, kw_only=True):
+    """The lead's history ends just before this message of the user's, and the tasks started since are gone."""
+
+    mail_id: str
 
 
 class FilesUploaded(Event, kw_only=True):
@@ -275,6 +287,8 @@ class Revised(Event, kw_only=True):
 
 StoredEvent = (
     ThreadCreated
+    | Titled
+    | Rewound
     | FilesUploaded
     | AgentSpawned
     | AgentClosed

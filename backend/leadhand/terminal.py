@@ -14,7 +14,7 @@ from leadhand import events as ev
 from leadhand.errors import InvalidInput
 from leadhand.gateway.services import Services
 from leadhand.state.agent import Agent
-from leadhand.state.reports import PARTIAL, arguments_in_full
+from leadhand.state.reports import PARTIAL, arguments_in_full, flag_in_words
 from leadhand.text import clip
 
 NOTICE_SECONDS = 2
@@ -62,7 +62,9 @@ async def _follow(app: Services, thread: str, run_id: str) -> int:
 async def _answer(app: Services, thread: str, question: ev.Question) -> bool:
     """Ask until the answer is usable. Returns False when there is no more input to read."""
     prompt = "\n".join(
-        filter(None, [arguments_in_full(question.args), f"{question.text} {' / '.join(question.options)}"])
+        filter(
+            None, [question.tool, arguments_in_full(question.args), f"{question.text} {' / '.join(question.options)}"]
+        )
     )
     while sys.stdin.isatty():
         print(plain(f"{prompt}\n> "), end="", file=sys.stderr, flush=True)
@@ -95,7 +97,7 @@ def _describe(agent: Agent, entry: ev.Entry) -> str:
             return f"{name} asks: {entry.question.text}"
         case ev.TurnEnded():
             partial = f"Partial: {PARTIAL[entry.reason]}." if entry.reason in PARTIAL else ""
-            flags = "".join(f"\n        Unsupported: {flag.subject}: {flag.problem}." for flag in entry.flags)
+            flags = "".join(f"\n        Unsupported: {flag_in_words(flag)}" for flag in entry.flags)
             return f"{name}: {entry.status.replace('_', ' ')}. {entry.error or partial}".strip() + flags
     return ""
 

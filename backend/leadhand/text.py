@@ -32,6 +32,11 @@ def urls_in(text: str) -> list[str]:
     return [url.rstrip(".,;:!?'*_”’") for url in _URL.findall(text)] if "://" in text else []
 
 
+def translatable(text: str) -> str:
+    """Marks English words that the page may show, so that they get into its message catalogues."""
+    return text
+
+
 def clip(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 

@@ -20,7 +20,7 @@ def flags(thread, model):
     def run(answer, *made):
         model.plays(lead=[calls(task("child")), ECHO], child=[*map(calls, made), say(answer)])
         thread.wait()
-        return {flag["subject"]: flag["problem"] for flag in thread.tasks()[-1]["flags"]}
+        return {flag["subject"]: f"{flag['problem']} {flag['place']}".strip() for flag in thread.tasks()[-1]["flags"]}
 
     return run
 
@@ -76,7 +76,7 @@ def test_a_link_needs_a_source_other_than_a_model(server, thread, flags):
     assert flags(answer, *made, bash(f"echo {own}"), call("web_fetch", url=refused)) == {
         own: "no tool opened or returned this address",
         refused: "no tool opened or returned this address",
-        "https://example.org/b": "no tool opened or returned this address (cited in r.md)",
+        "https://example.org/b": "no tool opened or returned this address r.md",
     }
 
 

@@ -14,7 +14,7 @@ from leadhand import events as ev
 from leadhand.errors import InvalidInput, NotFound
 from leadhand.state.agent import Agent, Mail, Step
 from leadhand.state.conversation import Conversation
-from leadhand.text import decode, urls_in
+from leadhand.text import decode, translatable, urls_in
 from leadhand.tools import DELEGATING, TOOLSETS
 from leadhand.tools.changes import WRITING_TOOLS
 from leadhand.workspace.folder import Workspace
@@ -100,7 +100,7 @@ class _Check:
 
     def flags(self, answer: str) -> list[ev.Flag]:
         prose = _FENCED.sub("", answer)
-        flags: dict[str, str] = {}
+        flags: dict[str, ev.Flag] = {}
         reports: list[str] = []
         for path, is_link, is_claimed in list(dict.fromkeys(self._cited_files(prose)))[:MAX_CHECKED]:
             found = self._find(path, exactly=is_link)
@@ -109,14 +109,14 @@ class _Check:
                     name for name in found if name in self.changed and name.endswith(".md") and name not in reports
                 ]
             elif not found and (is_link or is_claimed or self._is_made_up(path)):
-                flags[path] = "there is no such file"
+                flags[path] = ev.Flag(path, translatable("there is no such file"))
             elif found and is_claimed:
-                flags[path] = "no change to it by this agent was recorded"
-        for place, text in {"": prose, **{f" (cited in {name})": self._report(name) for name in reports}}.items():
+                flags[path] = ev.Flag(path, translatable("no change to it by this agent was recorded"))
+        for place, text in {"": prose, **{name: self._report(name) for name in reports}}.items():
             for url in list(dict.fromkeys(urls_in(text)))[:MAX_CHECKED]:
                 if _same_page(url) not in self.record.urls:
-                    flags.setdefault(url, f"no tool opened or returned this address{place}")
-        return [ev.Flag(*flag) for flag in flags.items()]
+                    flags.setdefault(url, ev.Flag(url, translatable("no tool opened or returned this address"), place))
+        return list(flags.values())
 
     def _cited_files(self, prose: str) -> Iterator[tuple[str, bool, bool]]:
         """Each path, whether it is a link, and whether the words before it claim to have written it."""

@@ -2,7 +2,7 @@
 
 import fnmatch
 import pkgutil
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware
@@ -10,6 +10,7 @@ from langchain.agents.middleware import AgentMiddleware
 from leadhand.agents.prompts import render
 from leadhand.errors import SetupError
 from leadhand.settings import Role, Settings
+from leadhand.state.agent import Agent
 from leadhand.tools import TOOLSETS
 from leadhand.tools.skills import load_skill
 
@@ -58,6 +59,19 @@ def all_roles(settings: Settings, skills: Collection[str]) -> dict[str, Role]:
         given = {field: getattr(role, field) for field in role.model_fields_set}
         roles[name] = BUILT_IN.get(name, role).model_copy(update=given)
     return roles
+
+
+def roles_above(agent: Agent, roles: Mapping[str, Role]) -> list[Role]:
+    """Its own first, and the lead's last. One that has left the settings grants nothing."""
+    return [roles.get(each.role) or Role(tools=[]) for each in agent.lineage()]
+
+
+def model_of(agent: Agent, roles: Mapping[str, Role]) -> str | None:
+    """None stands for the default."""
+    *below, lead = roles_above(agent, roles)
+    return next(
+        filter(None, [*(role.model for role in below), agent.tree.request.options.model_name, lead.model]), None
+    )
 
 
 def _check_gates(key: str, patterns: list[str], settings: Settings) -> None:

@@ -1,4 +1,4 @@
-"""Starting, resuming and cancelling runs, and attaching files to them."""
+"""What a user does to a conversation: starting, resuming and cancelling runs, and looking after the rest."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -11,20 +11,27 @@ from leadhand.errors import Conflict, InvalidInput, NotFound, StorageFailure
 from leadhand.models.registry import Models
 from leadhand.runs.answers import checked_answers
 from leadhand.runs.options import run_options
+from leadhand.runs.titles import write_title
 from leadhand.state.conversation import Conversation
+from leadhand.state.rewinding import started_since
 from leadhand.state.runs import Run
 from leadhand.subagents import commands
 from leadhand.subagents.manager import OrchestrationManager
 from leadhand.subagents.team import Team
+from leadhand.text import translatable, well_formed
 from leadhand.workspace.folder import Workspaces
 
 Strategy = Literal["enqueue", "steer", "interrupt", "reject"]
-GIVING_UP = {"budget": "The token budget was spent.", "quota": "The provider's quota was spent."}
+GIVING_UP = {
+    "budget": translatable("The token budget was spent."),
+    "quota": translatable("The provider's quota was spent."),
+}
 
 
 class RunService:
     def __init__(self, manager: OrchestrationManager, models: Models, workspaces: Workspaces) -> None:
         self._manager, self._models, self._workspaces = manager, models, workspaces
+        self._titling: set[asyncio.Task[None]] = set()  # a loop holds its tasks only weakly
 
     def request(
         self,
@@ -69,10 +76,56 @@ class RunService:
                 raise Conflict("This thread is busy with another run.")
             # A paused lead would never get to queued mail, and a message in place of an answer is the user's reply.
             if strategy == "interrupt" or (lead.phase == "paused" and (not mail.steer or lead.questions)):
-                team.abort(lead, "interrupted", "The user sent a new message.", drop_queue=True)
+                team.abort(lead, "interrupted", translatable("The user sent a new message."), drop_queue=True)
             return commands.send(team, mail).id
 
         return await self._manager.transact(thread_id, start)
+
+    async def resend(self, thread_id: str, mail_id: str, text: str | None, request: ev.RunRequest, run_id: str) -> None:
+        """Replace one of the user's messages, and all that came after it. Without `text` it is sent as it was."""
+
+        def replace(team: Team) -> None:
+            lead, old = team.state.lead, team.state.mail.get(mail_id)
+            if run_id in team.state.mail:
+                return
+            if not old or old.about or old not in lead.history:
+                raise NotFound("That message is no longer in the conversation.")
+            if lead in team.state.working or any(not mail.about for mail in lead.inbox):
+                raise Conflict("The lead is still at work. Wait for it, or stop it first.")
+            words = old.sent.text if text is None else text
+            new = msgspec.structs.replace(old.sent, id=run_id, text=words, steer=False, run=request)
+            commands.check_mail(team, new)
+            team.abort(lead, "interrupted", commands.STOPPED, drop_queue=True)
+            for child in started_since(lead, old):
+                team.stop(child, "stopped_by_user", commands.STOPPED)
+            team.commit(ev.Rewound(agent=thread_id, mail_id=mail_id))
+            commands.send(team, new)
+
+        await self._manager.transact(thread_id, replace)
+
+    async def rename(self, thread_id: str, title: str) -> None:
+        if not title.strip():
+            raise InvalidInput("The title is empty.")
+        await self._manager.transact(
+            thread_id, lambda team: team.commit(ev.Titled(agent=thread_id, title=well_formed(title.strip()[:1000])))
+        )
+
+    async def give_title(self, thread_id: str, run_id: str) -> None:
+        """If the run is the conversation's first, have its model write a title meanwhile."""
+
+        def begin(team: Team) -> None:
+            if not team.state.is_titled and next(iter(team.state.mail)) == run_id:
+                task = asyncio.create_task(write_title(team, team.state.mail[run_id].sent, self._models))
+                self._titling.add(task)
+                task.add_done_callback(self._titling.discard)
+
+        await self._manager.transact(thread_id, begin)
+
+    async def delete(self, thread_id: str) -> None:
+        try:
+            await self._manager.delete(thread_id, self._workspaces.of(thread_id).remove)
+        except OSError as error:
+            raise StorageFailure(f"Its files could not be deleted: {error.strerror}.") from error
 
     async def resume_run(self, thread_id: str, resume: Any, run_id: str | None = None) -> str:
         """Answer open questions. The work goes on as a new run, whose id this returns."""

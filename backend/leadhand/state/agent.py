@@ -24,6 +24,7 @@ from leadhand.events import (
 )
 
 Status = Literal["queued", "running", "waiting"] | Ending
+Activity = Literal["queued", "model", "tool", "waiting"]  # the last for its children, or for the user
 
 
 @dataclass(eq=False, slots=True)
@@ -87,6 +88,14 @@ class Wait:
         return enough(mail.outcome for mail in self.mail)
 
 
+@dataclass(slots=True)
+class Span:
+    activity: Activity
+    tree: Tree
+    start: float
+    end: float | None = None
+
+
 HistoryEntry = Mail | Step | Reminded | TurnEnded
 
 
@@ -104,6 +113,7 @@ class Agent:
     children: list["Agent"] = field(default_factory=list)
     is_background: bool = True  # no `task` call waited for its brief
     closed: bool = False
+    is_discarded: bool = False  # the conversation was rewound to before it began
 
     inbox: list[Mail] = field(default_factory=list)
     latest_mail: Mail | None = None
@@ -111,11 +121,12 @@ class Agent:
     summary: Summarised | None = None
     summarised_at: int = 0  # the history's length then; earlier token counts no longer hold
     revisions: dict[str, str] = field(default_factory=dict)
-    todos: list[Todo] = field(default_factory=list)
+    plans: dict[int, list[Todo]] = field(default_factory=dict)  # each todo list, by the history's length then
     usage: Usage = field(default_factory=Usage)
     outcome: TurnEnded | None = None
 
     # What it has done
+    spans: list[Span] = field(default_factory=list)
     calls_made: Counter[str] = field(default_factory=Counter)
     calls_failed: int = 0
     changes: dict[str, Literal["written", "deleted", "perhaps"]] = field(default_factory=dict)  # by path
@@ -156,6 +167,10 @@ class Agent:
     def is_led_by_program(self) -> bool:
         """True of a lead from the start of a program's run to its end. What wakes it later is a model's work."""
         return self.tree.request.led_by_program and not self.parent and not self.outcome
+
+    @property
+    def todos(self) -> list[Todo]:
+        return next(reversed(self.plans.values()), [])
 
     @property
     def files(self) -> list[str]:

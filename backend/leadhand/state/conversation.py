@@ -5,7 +5,9 @@ from leadhand.errors import NotFound
 from leadhand.state.agent import Agent, Draft, Mail, Step, Tree, Wait
 from leadhand.state.evidence import Write, note_call, note_changes
 from leadhand.state.reports import report
+from leadhand.state.rewinding import rewind
 from leadhand.state.runs import Runs
+from leadhand.state.timeline import note_activity
 
 TITLE_CHARACTERS = 80
 NO_CALL = ""  # stands where a call id would, for a question that comes before a model call
@@ -17,6 +19,7 @@ class Conversation:
         self.seq = 0
         self.owner = ""
         self.title = ""
+        self.is_titled = False  # until then, the title is the start of the first message
         self.metadata: ev.Json = {}
         self.updated_at = 0.0
         self.lead = Agent(thread_id, "lead_agent", Tree(thread_id, ev.RunRequest()))
@@ -33,7 +36,7 @@ class Conversation:
 
     @property
     def tasks(self) -> list[Agent]:
-        return list(self.agents.values())[1:]
+        return [agent for agent in self.agents.values() if agent.parent and not agent.is_discarded]
 
     @property
     def status(self) -> str:
@@ -45,7 +48,7 @@ class Conversation:
         return "error" if self.lead.status == "failed" else "idle"
 
     def task(self, task_id: str) -> Agent:
-        if task_id == self.id or task_id not in self.agents:
+        if task_id == self.id or task_id not in self.agents or self.agents[task_id].is_discarded:
             raise NotFound(f"This conversation has no task {task_id}.")
         return self.agents[task_id]
 
@@ -76,6 +79,8 @@ class Conversation:
         agent = self.agents[entry.agent]
         if agent.phase == "running" and not isinstance(entry, ev.TurnAbandoned):
             agent.seconds_worked += entry.at - agent.updated_at
+        if isinstance(entry, ev.TurnAbandoned) and agent.spans:  # the time for which Leadhand was down
+            agent.spans[-1].end = max(agent.updated_at, agent.spans[-1].start)
         self.seq = entry.seq
         self.updated_at = agent.updated_at = entry.at
         self._apply_to_history(agent, entry)
@@ -101,7 +106,7 @@ class Conversation:
             case ev.Reminded():
                 agent.history.append(event)
             case ev.TodosWritten():
-                agent.todos = event.todos
+                agent.plans[len(agent.history)] = event.todos
             case ev.Summarised():
                 agent.summary, agent.summarised_at = event, len(agent.history)
                 self._charge(agent, event.usage)
@@ -110,6 +115,11 @@ class Conversation:
             case ev.FilesUploaded():
                 self.uploads += event.paths
                 self.unannounced_uploads += event.paths
+            case ev.Titled():
+                self.title, self.is_titled = _title(event.title) or self.title, True
+                self.usage += event.usage
+            case ev.Rewound():
+                rewind(agent, self.mail[event.mail_id], self.mail)
             case ev.ThreadCreated():
                 self.owner, self.metadata, agent.created_at = event.owner, event.metadata, event.at
 
@@ -159,9 +169,7 @@ class Conversation:
         if event.run:
             tree = Tree(event.id, event.run)
             self.runs.add(event.id, tree, event)
-            self.title = (
-                self.title or " ".join((event.text.strip() or " ".join(event.files)).split())[:TITLE_CHARACTERS]
-            )
+            self.title = self.title or _title(event.text.strip() or " ".join(event.files))
             self.unannounced_uploads = [path for path in self.unannounced_uploads if path not in event.files]
         else:
             tree = agent.parent.tree if agent.parent and event.sender == "agent" else agent.tree
@@ -272,6 +280,7 @@ class Conversation:
             self._index(waiter)
 
     def _index(self, agent: Agent) -> None:
+        note_activity(agent, self.updated_at)
         (self.working.add if agent.phase in ("queued", "running") else self.working.discard)(agent)
         if agent.questions:
             self.askers[agent] = None
@@ -282,6 +291,10 @@ class Conversation:
         agent.usage += usage
         agent.tree.usage += usage
         self.usage += usage
+
+
+def _title(text: str) -> str:
+    return " ".join(text[:1000].split())[:TITLE_CHARACTERS]
 
 
 def _extend_draft(agent: Agent, delta: ev.Delta) -> None:

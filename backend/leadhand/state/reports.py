@@ -4,19 +4,19 @@ import json
 import re
 from collections.abc import Sequence
 
-from leadhand.events import StopReason, TurnEnded
+from leadhand.events import Flag, StopReason, TurnEnded
 from leadhand.state.agent import Agent, Mail, Step
 from leadhand.state.evidence import evidence_of
-from leadhand.text import clip
+from leadhand.text import clip, translatable
 
 RUNTIME = "[From the runtime, not the user] "
 LISTED = 20
 RECAPPED_CALLS = 10
 PARTIAL: dict[StopReason, str] = {
-    "turn_limit": "it reached its limit of model calls",
-    "output_limit": "its answer was cut off at the model's output limit",
-    "loop": "it kept repeating the same step",
-    "no_final_answer": "it gave no final answer",
+    "turn_limit": translatable("it reached its limit of model calls"),
+    "output_limit": translatable("its answer was cut off at the model's output limit"),
+    "loop": translatable("it kept repeating the same step"),
+    "no_final_answer": translatable("it gave no final answer"),
 }
 _RUNTIME_TAG = re.compile(r"[\[［【]\W{0,9}(from\W{0,9}the\W{0,9}runtime)", re.IGNORECASE)
 _FIRST_LINE = re.compile(r"^(?=\W{0,9}Task [0-9a-f-]{36} \()", re.MULTILINE)
@@ -32,6 +32,10 @@ def listed(items: Sequence[str]) -> str:
     """On one line, whatever a file's name holds."""
     shown = ", ".join(clip(item if item.isprintable() else json.dumps(item), 300) for item in items[:LISTED])
     return shown + (f" and {len(items) - LISTED} more" if len(items) > LISTED else "")
+
+
+def flag_in_words(flag: Flag) -> str:
+    return f"{flag.subject}{f' in {flag.place}' * bool(flag.place)} ({flag.problem})"
 
 
 def report(child: Agent, outcome: TurnEnded) -> str:
@@ -51,7 +55,7 @@ def report(child: Agent, outcome: TurnEnded) -> str:
         "WARNING, its commands may have undone parallel work on": [
             f"{path} (by agent {victim})" for path, victim in evidence.files_overwritten.items()
         ],
-        "UNSUPPORTED, do not repeat unchecked": [f"{flag.subject} ({flag.problem})" for flag in outcome.flags],
+        "UNSUPPORTED, do not repeat unchecked": list(map(flag_in_words, outcome.flags)),
     }
     lines += [f"{title}: {listed(items)}" for title, items in facts.items() if items]
     if outcome.status != "completed":

@@ -16,10 +16,12 @@ import sqlalchemy as sa
 
 from leadhand.errors import SetupError, StorageFailure
 from leadhand.events import StoredEvent
-from leadhand.store.schema import commits, threads
+from leadhand.store import search
+from leadhand.store.schema import commits, passages, threads
 
 _decode = msgspec.json.Decoder(list[StoredEvent]).decode
 _INSERT_COMMIT = commits.insert()
+_INSERT_PASSAGE = passages.insert()
 _UPDATE_THREAD = threads.update().where(threads.c.id == sa.bindparam("thread_id"))
 
 
@@ -33,9 +35,16 @@ class Listing(NamedTuple):
 
 
 @dataclass
-class _Write:
-    row: dict[str, Any]
-    listing: Listing | None
+class Write:
+    """What one conversation saves at once, all or nothing."""
+
+    thread_id: str
+    first_seq: int
+    events: list[bytes] = field(default_factory=list)  # encoded
+    listing: Listing | None = None  # if it changed
+    words: list[str] = field(default_factory=list)  # for searching
+    title: str | None = None  # if it changed
+    rewound_to: int | None = None  # the words from this event on are to be found no more
     done: Future[None] = field(default_factory=Future)
 
 
@@ -49,24 +58,38 @@ class Database:
         self._engine = sa.create_engine(sa.URL.create("sqlite", database=str(folder / "leadhand.db")))
         sa.event.listen(self._engine, "connect", _configure_sqlite)
         self._migrate()
-        self._writes: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
+        self._writes: queue.SimpleQueue[Write | None] = queue.SimpleQueue()
         self._writer = threading.Thread(target=self._write_until_closed, name="store", daemon=True)
         self._writer.start()
 
-    def write(self, thread_id: str, first_seq: int, events: list[bytes], listing: Listing | None) -> Future[None]:
-        """Save encoded events, and the thread's listing if it changed, all or nothing."""
-        row = {"thread_id": thread_id, "first_seq": first_seq, "events": f"[{b','.join(events).decode()}]"}
-        write = _Write(row, listing)
+    def write(self, write: Write) -> None:
         self._writes.put(write)
-        return write.done
+
+    def erase(self, thread_id: str) -> None:
+        """Remove a conversation that nothing writes to any more, from the file's free pages and its journal too."""
+        try:
+            with self._engine.connect() as connection:
+                for column in (threads.c.id, commits.c.thread_id, passages.c.thread_id):
+                    connection.execute(column.table.delete().where(column == thread_id))
+                connection.commit()
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+        except sa.exc.DBAPIError as error:
+            raise StorageFailure(f"The conversation could not be deleted: {error.orig}.") from error
 
     def read(self, thread_id: str) -> list[StoredEvent]:
         query = sa.select(commits.c.events).where(commits.c.thread_id == thread_id).order_by(commits.c.first_seq)
         return [event for (events,) in self._fetch(query) for event in _decode(events)]
 
     def listings(self, owner: str, limit: int, offset: int = 0) -> list[Listing]:
-        query = threads.select().where(threads.c.owner == owner).order_by(threads.c.updated_at.desc())
-        return [Listing(*row) for row in self._fetch(query.limit(limit).offset(offset))]
+        return [listing for listing, _ in self.find(owner, "", limit, offset)]
+
+    def find(self, owner: str, words: str, limit: int, offset: int = 0) -> list[tuple[Listing, str]]:
+        """The conversations that hold all the words, latest first, each with a line from where the first one is."""
+        terms = search.terms_of(words)
+        query = sa.select(threads, search.first_passage(terms[0]) if terms else sa.null())
+        query = query.where(threads.c.owner == owner, search.matching(terms)).order_by(threads.c.updated_at.desc())
+        rows = self._fetch(query.limit(limit).offset(offset))
+        return [(Listing(*row[:-1]), search.snippet(row[-1], terms[0]) if row[-1] else "") for row in rows]
 
     def working_threads(self) -> list[str]:
         return [thread_id for (thread_id,) in self._fetch(sa.select(threads.c.id).where(threads.c.working))]
@@ -104,11 +127,12 @@ class Database:
             if writes := [write for write in waiting if write]:
                 self._commit(writes)
 
-    def _commit(self, writes: list[_Write]) -> None:
-        listed = [(write.row["first_seq"] == 1, write.listing._asdict()) for write in writes if write.listing]
+    def _commit(self, writes: list[Write]) -> None:
+        listed = [(write.first_seq == 1, write.listing._asdict()) for write in writes if write.listing]
         try:
             with self._engine.begin() as connection:
-                connection.execute(_INSERT_COMMIT, [write.row for write in writes])
+                connection.execute(_INSERT_COMMIT, list(map(_commit_row, writes)))
+                _index_words(connection, writes)
                 if created := [listing for is_new, listing in listed if is_new]:
                     connection.execute(threads.insert(), created)
                 if changed := [{"thread_id": listing.pop("id"), **listing} for is_new, listing in listed if not is_new]:
@@ -122,6 +146,32 @@ class Database:
                 write.done.set_result(None)
 
 
+def _commit_row(write: Write) -> dict[str, Any]:
+    return {
+        "thread_id": write.thread_id,
+        "first_seq": write.first_seq,
+        "events": f"[{b','.join(write.events).decode()}]",
+    }
+
+
+def _index_words(connection: sa.Connection, writes: list[Write]) -> None:
+    rows = []
+    for write in writes:
+        texts = {write.first_seq + len(write.events) - 1: "\n".join(write.words), 0: write.title}
+        rows += [
+            {"thread_id": write.thread_id, "seq": seq, "folded": search.folded(text), "text": text}
+            for seq, text in texts.items()
+            if text
+        ]
+        outdated = [passages.c.seq == 0] if write.title else []
+        outdated += [passages.c.seq >= write.rewound_to] if write.rewound_to else []
+        if outdated:
+            connection.execute(passages.delete().where(passages.c.thread_id == write.thread_id, sa.or_(*outdated)))
+    if rows:
+        connection.execute(_INSERT_PASSAGE, rows)
+
+
 def _configure_sqlite(connection: Any, _: object) -> None:
     connection.execute("PRAGMA journal_mode=WAL")
     connection.execute("PRAGMA synchronous=FULL")  # what was acknowledged survives a power cut too
+    connection.execute("PRAGMA secure_delete=ON")

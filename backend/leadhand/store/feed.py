@@ -8,7 +8,7 @@ import asyncio
 import threading
 from collections.abc import AsyncIterator, Iterator, Sequence
 
-from leadhand.errors import StorageFailure
+from leadhand.errors import LeadhandError
 from leadhand.events import Entry, new_id
 from leadhand.state.conversation import Conversation
 
@@ -18,7 +18,7 @@ class Feed:
         self.id = new_id()[:8]  # positions in `entries` mean something only within one feed
         self.entries = list(stored)
         self.loaded = len(stored)  # these came from disk, without the deltas that once ran between them
-        self.failure: StorageFailure | None = None
+        self.failure: LeadhandError | None = None  # it cannot be written, or has been deleted
         self._lock = threading.Lock()
         self._sleepers: set[asyncio.Future[None]] = set()
 
@@ -27,7 +27,7 @@ class Feed:
             self.entries += entries
             self._wake()
 
-    def fail(self, failure: StorageFailure) -> None:
+    def fail(self, failure: LeadhandError) -> None:
         self.failure = failure
         self._wake()
 

@@ -8,10 +8,11 @@ from collections.abc import Callable, Sequence
 import msgspec
 
 from leadhand.errors import StorageFailure
-from leadhand.events import Delta, Entry, Event
+from leadhand.events import Delta, Entry, Event, Rewound
 from leadhand.state.conversation import Conversation
-from leadhand.store.database import Database, Listing
+from leadhand.store.database import Database, Listing, Write
 from leadhand.store.feed import Feed
+from leadhand.store.search import words_of
 
 DELTA_BATCH_SECONDS = 0.05
 _encode = msgspec.json.Encoder().encode
@@ -28,7 +29,7 @@ class Log:
         self.on_failure: Callable[[], None] = lambda: None
         self._database = database
         self._loop = asyncio.get_running_loop()
-        self._unsaved: list[bytes] = []
+        self._unsaved = Write(thread_id, self.state.seq + 1)
         self._unpublished: deque[Entry] = deque()
         self._saved_seq = self.state.seq
         self._saving = False
@@ -44,15 +45,24 @@ class Log:
         event.seq, event.at = self.state.seq + 1, round(time.time(), 3)
         encoded = _encode(event)  # first, so that an event that cannot be stored changes nothing
         self.state.apply(event)
-        self._unsaved.append(encoded)
+        self._unsaved.events.append(encoded)
+        if words := words_of(event):
+            self._unsaved.words.append(words)
+        elif isinstance(event, Rewound):
+            self._unsaved.rewound_to = self.state.mail[event.mail_id].sent.seq
+            self._unsaved.words.clear()
         self._unpublished.append(event)
         if not self._saving:
             self._saving = True
             self._loop.call_soon(self._save)
 
+    @property
+    def is_saved(self) -> bool:
+        return self._saved_seq == self.state.seq
+
     async def flushed(self) -> None:
         """Return when all that has been appended is on disk."""
-        if self._saved_seq < self.state.seq and not self.feed.failure:
+        if not self.is_saved and not self.feed.failure:
             self._flushes.append((self.state.seq, saved := self._loop.create_future()))
             await saved
         if self.feed.failure:
@@ -93,9 +103,14 @@ class Log:
     def _save(self) -> None:
         listing, last_seq = self._listing(), self.state.seq
         changed = not self._listed or listing._replace(updated_at=self._listed.updated_at) != self._listed
-        write = self._database.write(self.state.id, self._saved_seq + 1, self._unsaved, listing if changed else None)
-        self._unsaved, self._listed = [], listing
-        write.add_done_callback(lambda _: self._loop.call_soon_threadsafe(self._saved, last_seq, write.exception()))
+        write, self._unsaved = self._unsaved, Write(self.state.id, last_seq + 1)
+        write.listing = listing if changed else None
+        write.title = None if self._listed and self._listed.title == listing.title else listing.title
+        self._listed = listing
+        write.done.add_done_callback(
+            lambda done: self._loop.call_soon_threadsafe(self._saved, last_seq, done.exception())
+        )
+        self._database.write(write)
 
     def _saved(self, last_seq: int, failure: BaseException | None) -> None:
         if isinstance(failure, StorageFailure):
@@ -105,7 +120,7 @@ class Log:
         else:
             self._saved_seq = last_seq
             self._publish()
-            self._saving = bool(self._unsaved)
+            self._saving = bool(self._unsaved.events)
             if self._saving:
                 self._save()
         while self._flushes and (failure or self._flushes[0][0] <= last_seq):

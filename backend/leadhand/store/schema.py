@@ -1,4 +1,4 @@
-"""The tables. `commits` is the truth; `threads` indexes it, in the same transaction."""
+"""The tables. `commits` is the truth; the others index it, in the same transaction."""
 
 from sqlalchemy import Boolean, Column, Double, Index, Integer, MetaData, String, Table, Text
 
@@ -25,4 +25,14 @@ commits = Table(
     Column("thread_id", String(36), primary_key=True),
     Column("first_seq", Integer, primary_key=True, autoincrement=False),
     Column("events", Text, nullable=False),
+)
+
+passages = Table(
+    "passages",
+    metadata,
+    Column("thread_id", String(36), nullable=False),
+    Column("seq", Integer, nullable=False),  # of the commit's last event; 0 for the title
+    Column("folded", Text, nullable=False),
+    Column("text", Text, nullable=False),
+    Index("passages_by_thread", "thread_id", "seq"),
 )

@@ -14,9 +14,10 @@ from leadhand.errors import Conflict, InvalidInput
 from leadhand.state.agent import Agent, Mail, Wait
 from leadhand.state.reports import PARTIAL
 from leadhand.subagents.team import Team
+from leadhand.text import translatable
 
 MAX_MESSAGE_CHARACTERS = 1_000_000
-STOPPED = "The user stopped it."
+STOPPED = translatable("The user stopped it.")
 LEAD_ROLES = ("lead_agent", "orchestrator")
 
 
@@ -93,7 +94,7 @@ def program_lead(team: Team) -> Agent:
 def complete_program(team: Team, result: str) -> None:
     lead = program_lead(team)
     for child in lead.children:
-        team.stop(child, "stopped_by_parent", "The run was completed without it.")
+        team.stop(child, "stopped_by_parent", translatable("The run was completed without it."))
     if notices := [mail.id for mail in lead.inbox if mail.about]:
         team.commit(ev.MailRead(agent=lead.id, ids=notices))
     team.commit(ev.Replied(agent=lead.id, reply=ev.Reply(ev.new_id(), result)))
@@ -101,6 +102,6 @@ def complete_program(team: Team, result: str) -> None:
 
 
 def close(team: Team, agent: Agent) -> None:
-    team.stop(agent, "stopped_by_parent", "It was closed.")
+    team.stop(agent, "stopped_by_parent", translatable("It was closed."))
     if not agent.closed:
         team.commit(ev.AgentClosed(agent=agent.id))

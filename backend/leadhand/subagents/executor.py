@@ -25,6 +25,7 @@ else:
 T = TypeVar("T")
 RunTurn = Callable[[Turn], Awaitable[None]]
 BLOCKING_THREADS = 8
+WIND_DOWN_SECONDS = 15
 logger = logging.getLogger(__name__)
 
 
@@ -74,6 +75,11 @@ class SubagentExecutor:
                 slots.queued.pop(turn, None)
         if (task := self._tasks.get(turn)) and task is not asyncio.current_task():
             task.cancel()
+
+    async def wound_down(self, thread_id: str) -> None:
+        """Return when the conversation's withdrawn turns, and so their commands, have ended. Call this on its loop."""
+        if tasks := [task for turn, task in self._tasks.copy().items() if turn.lane[0] == thread_id]:
+            await asyncio.wait(tasks, timeout=WIND_DOWN_SECONDS)
 
     def close(self, on_each_loop: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """Drop every turn without ending it, so that the next start resumes it."""

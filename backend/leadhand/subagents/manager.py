@@ -112,6 +112,25 @@ class OrchestrationManager:
         """Stop a subagent for good: it takes no more mail."""
         await self.transact(thread_id, lambda team: commands.close(team, team.state.task(agent_id)))
 
+    async def delete(self, thread_id: str, remove_files: Callable[[], None]) -> None:
+        """Stop all its work and erase it. The files go first: what a crash leaves can then be deleted again."""
+
+        async def erase() -> None:
+            team = await self._open(thread_id)
+            while team.state.working or team.state.askers or not team.log.is_saved or not team.state.seq:
+                await self.cancel(thread_id)  # a message can come while that is being saved
+            if team.log.feed.failure:
+                raise team.log.feed.failure
+            team.log.feed.fail(NotFound("This conversation has been deleted."))
+            try:
+                await self._executor.wound_down(thread_id)
+                await asyncio.to_thread(remove_files)
+                await asyncio.to_thread(self._database.erase, thread_id)
+            finally:
+                del self._teams[thread_id]
+
+        await asyncio.shield(self._executor.run_on_loop(thread_id, erase()))
+
     async def subscribe(self, thread_id: str) -> Subscription:
         """Follow a conversation from its first event on."""
         return await self.transact(thread_id, lambda team: Subscription(thread_id, team.log.feed, keeps_open=team))
@@ -142,7 +161,7 @@ class OrchestrationManager:
     async def flush_this_loop(self) -> None:
         for thread_id, team in self._teams.copy().items():
             if self._executor.loop_of(thread_id) is asyncio.get_running_loop():
-                with contextlib.suppress(StorageFailure):
+                with contextlib.suppress(StorageFailure, NotFound):
                     await team.log.flushed()
 
     def _open_soon(self, thread_id: str) -> None:

@@ -11,7 +11,7 @@ from leadhand.state.reports import report, written_so_far
 from leadhand.store.log import Log
 from leadhand.subagents.executor import SubagentExecutor
 from leadhand.subagents.turn import Turn
-from leadhand.text import estimate_tokens
+from leadhand.text import estimate_tokens, translatable
 
 MAX_RECOVERIES = 5
 ENDINGS: dict[ev.StopReason, ev.Ending] = {"error": "failed", "deadline": "timed_out"}
@@ -75,7 +75,7 @@ class Team:
         awaited = {mail.sent.agent for wait in agent.waits.values() for mail in wait.mail if mail.sent.awaited_by}
         for child in agent.children:
             if agent.parent or child.id in awaited:
-                self.stop(child, "stopped_by_parent", "The agent that it worked for was stopped.")
+                self.stop(child, "stopped_by_parent", translatable("The agent that it worked for was stopped."))
         self.keep_draft(agent)
         if step := agent.last_step:
             for call_id in list(step.open):

@@ -10,7 +10,7 @@ from pydantic import Field
 from leadhand.errors import InvalidInput
 from leadhand.events import Json
 from leadhand.sandbox.shell import Outcome
-from leadhand.text import urls_in
+from leadhand.text import translatable, urls_in
 from leadhand.tools import changes
 from leadhand.tools.tool import Result, Use, tool
 
@@ -19,11 +19,11 @@ _OUT_OF_MEMORY = re.compile(r"MemoryError|[Cc]annot allocate|out of memory|bad_a
 
 async def _reason_to_ask(use: Use, args: Json) -> str:
     if (await use.kit.shell.sandbox()).kind == "none":
-        return "The shell is not isolated here, so this command can do all that Leadhand's own user can."
+        return translatable("The shell is not isolated here, so this command can do all that Leadhand's own user can.")
     if args["host_network"] and use.kit.settings.shell_network == "none":
         raise InvalidInput("Not run: the settings give commands no network.")
     if args["host_network"] and use.kit.settings.shell_network == "public":
-        return "This command would reach services on this machine and its private network."
+        return translatable("This command would reach services on this machine and its private network.")
     return ""
 
 

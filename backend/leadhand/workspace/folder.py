@@ -143,6 +143,16 @@ class Workspace:
             staged.replace(folder / free)
         return path
 
+    def remove(self) -> None:
+        """Delete all the conversation's files, even those that a command made read-only."""
+        for top in filter(Path.exists, (self.root, self.aside)):
+            top.chmod(0o700)
+            for parent, folders, _ in os.walk(top):
+                for folder in (Path(parent, name) for name in folders):
+                    if not folder.is_symlink():
+                        folder.chmod(0o700)
+            shutil.rmtree(top)
+
     def _inside(self, real: Path, asked: str) -> Path:
         if not real.is_relative_to(self.root):
             raise InvalidInput(f"{asked} is outside the workspace. Use a path relative to it.")

@@ -3,6 +3,7 @@
 from leadhand import events as ev
 from leadhand.agents.permissions import Permissions
 from leadhand.errors import Conflict
+from leadhand.text import translatable
 from leadhand.tools.tool import Tool, Use
 
 
@@ -16,7 +17,7 @@ async def approve(use: Use, call: ev.Call, tool: object, permissions: Permission
     is_asked = question_id in [*use.agent.answers, *(question.id for question in use.agent.questions.values())]
     if not reason and not permissions.is_gated(call.name, getattr(tool, "other_name", "")) and not is_asked:
         return
-    text = f"Allow {call.name}? {reason}".strip()
+    text = reason or translatable("The settings require approval for this tool.")
     answer = await use.turn.ask(
         ev.Question(question_id, "approval", text, ["approve", "deny"], tool=call.name, args=call.args), call.id
     )

@@ -3,17 +3,20 @@
 import asyncio
 import contextlib
 import mimetypes
+import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Annotated
+from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, Response, UploadFile
-from fastapi.responses import FileResponse
+from fastapi.responses import FileResponse, StreamingResponse
 
 from leadhand.errors import NotFound
 from leadhand.gateway.api import views
 from leadhand.gateway.services import App, ThreadId
 from leadhand.text import encoding_of
+from leadhand.workspace.archive import zipped
 from leadhand.workspace.folder import Workspace
 
 router = APIRouter(prefix="/threads/{thread_id}", tags=["files"])
@@ -59,9 +62,23 @@ async def download_file(held: Annotated[tuple[Path, Path], Depends(_held_file)])
     kind, disposition = mimetypes.guess_type(file.name)[0], "inline"
     if file.suffix.lower() in SHOWN_AS_TEXT and (encoding := await asyncio.to_thread(_encoding_of_start, pin)):
         kind = f"text/plain; charset={encoding}"
+    elif kind == "image/svg+xml":  # an <img> shows it and runs nothing; opened by itself, it is downloaded
+        disposition = "attachment"
     elif kind not in SHOWN_AS_THEY_ARE:
         kind, disposition = "application/octet-stream", "attachment"
     return FileResponse(pin, headers=INERT, media_type=kind, filename=file.name, content_disposition_type=disposition)
+
+
+@router.get("/archive")
+async def download_all(app: App, thread: ThreadId) -> Response:
+    title = await app.manager.read(thread, lambda state: state.title)
+    content = zipped(app.workspaces.of(thread))
+    return StreamingResponse(content, media_type="application/zip", headers=download_headers(title, ".zip"))
+
+
+def download_headers(title: str, suffix: str) -> dict[str, str]:
+    name = re.sub(r"\W+", " ", title).strip()[:60] or "conversation"
+    return INERT | {"Content-Disposition": f"attachment; filename*=utf-8''{quote(name + suffix)}"}
 
 
 def _encoding_of_start(file: Path) -> str | None:

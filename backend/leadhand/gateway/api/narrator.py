@@ -67,6 +67,8 @@ class Narrator:
                 yield {"type": "model_notice", "message": notice, "progress": entry.progress}
             case ev.Asked(question=question):
                 yield {"type": "question", "question": msgspec.structs.asdict(question)}
+            case ev.Rewound():
+                yield {"type": "rewound", "message_id": entry.mail_id}
             case ev.TodosWritten():
                 yield {"type": "todos", "todos": entry.todos}
             case _ if agent.parent:

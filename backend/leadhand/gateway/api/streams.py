@@ -7,6 +7,7 @@ import msgspec
 from sse_starlette import EventSourceResponse
 
 from leadhand import events as ev
+from leadhand.errors import NotFound
 from leadhand.gateway.api import views
 from leadhand.gateway.api.narrator import Frame, Narrator
 from leadhand.store.feed import Subscription
@@ -96,7 +97,11 @@ class _Replay:
                 await asyncio.sleep(0)
             if is_over():
                 return
-            await self._subscription.more()
+            try:
+                await self._subscription.more()
+            except NotFound as deleted:
+                yield _wire([("error", {"error": "NotFound", "message": str(deleted)})])
+                return
 
     def _ready(self, frames: Callable[[ev.Entry, bool], list[Frame]], is_over: Callable[[], bool]) -> Iterator[bytes]:
         subscription, state = self._subscription, self._subscription.state

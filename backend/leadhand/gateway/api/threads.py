@@ -1,4 +1,4 @@
-"""Threads: create, list, get, follow and stop."""
+"""Threads: create, list, get, follow, stop, export and delete."""
 
 import asyncio
 from http import HTTPStatus
@@ -9,6 +9,8 @@ from fastapi import APIRouter, Header, Response
 from leadhand.events import OWNER
 from leadhand.gateway.api import views
 from leadhand.gateway.api.bodies import NewThread, ThreadSearch
+from leadhand.gateway.api.export import as_markdown
+from leadhand.gateway.api.files import download_headers
 from leadhand.gateway.api.streams import conversation_stream, sse_response
 from leadhand.gateway.services import App, ThreadId
 
@@ -34,6 +36,19 @@ async def search_threads(app: App, body: ThreadSearch | None = None) -> Response
 @router.get("/{thread_id}")
 async def get_thread(app: App, thread: ThreadId) -> Response:
     return views.json_response(await app.manager.read(thread, views.thread))
+
+
+@router.delete("/{thread_id}", status_code=HTTPStatus.NO_CONTENT)
+async def delete_thread(app: App, thread: ThreadId) -> None:
+    """Stop its work, and erase it with all its files."""
+    await app.runs.delete(thread)
+
+
+@router.get("/{thread_id}/export")
+async def export_thread(app: App, thread: ThreadId) -> Response:
+    state = await asyncio.to_thread((await app.manager.subscribe(thread)).catch_up)
+    text = await asyncio.to_thread(as_markdown, state)
+    return Response(text, media_type="text/markdown", headers=download_headers(state.title, ".md"))
 
 
 @router.get("/{thread_id}/events")

@@ -13,11 +13,8 @@ from leadhand.models.registry import Models
 from leadhand.settings import Settings, load_settings
 from leadhand.skills.library import load_skills
 from leadhand.terminal import plain
-from leadhand.tools.toolkit import Toolkit, open_toolkit
-
-TRIAL_SECONDS = 30
-NETWORKS = {"public": "public sites only", "none": "no network", "host": "this machine's whole network"}
-GET_ISOLATION = "Install bubblewrap and allow it user namespaces, or use Linux 6.2 or later with Landlock."
+from leadhand.tools.health import check_mcp, check_shell
+from leadhand.tools.toolkit import open_toolkit
 
 
 async def run_doctor(config: Path | None, data_dir: str | None) -> int:
@@ -45,11 +42,10 @@ async def _findings(config: Path | None, data_dir: str | None) -> AsyncIterator[
             yield Finding("settings", False, str(error), "Correct that, then run this again for the other checks.")
             return
         yield Finding("settings", True, f"Roles: {', '.join(roles)}. Skills: {', '.join(skills)}.")
-        yield await _shell(kit)
+        yield await check_shell(kit)
         yield Finding("web search", True, f"It is set to {kit.web.search_provider}. No search was made.")
-        for status in await kit.mcp.statuses():
-            fix = f"Correct or remove [mcp_servers.{status.server}]. The other servers work without it."
-            yield Finding(f"MCP {status.server}", not status.error, status.error or f"{status.tools} tools.", fix)
+        for finding in await check_mcp(kit):
+            yield finding
         wanted = [models.default, *(role.model for role in roles.values() if role.model), *settings.fallback_models]
         for name in dict.fromkeys(wanted):
             for finding in await probe(models.get(name)):
@@ -64,22 +60,3 @@ def _data_folder(settings: Settings) -> Finding:
         fix = "Choose a folder that you can write to, with --data-dir or LEADHAND_DATA_DIR."
         return Finding("data folder", False, f"{settings.data_dir}: {error.strerror}.", fix)
     return Finding("data folder", True, str(settings.data_dir))
-
-
-async def _shell(kit: Toolkit) -> Finding:
-    if missing := [folder for folder in kit.settings.shell_folders if not folder.exists()]:
-        return Finding("shell", False, f"There is no {missing[0]}.", "Correct shell_folders.")
-    try:
-        sandbox = await kit.shell.sandbox()
-        with tempfile.TemporaryDirectory() as folder:
-            ran = await kit.shell.run("python -V && pip -V", Path(folder, "work"), Path(folder), TRIAL_SECONDS)
-    except SetupError as error:
-        return Finding("shell", False, str(error), GET_ISOLATION)
-    reasons = "".join(f" Not {kind}: {reason}" for kind, reason in sandbox.passed_over.items())
-    if ran.ending != "0":
-        fix = "Install bash, and add to shell_folders any folder that this Python needs."
-        return Finding("shell", False, f"Python does not run in it: {ran.output.strip()}", fix)
-    if sandbox.kind == "none":
-        detail = f"It is not isolated, so each command needs approval.{reasons}"
-        return Finding("shell", kit.settings.sandbox == "none", detail, GET_ISOLATION)
-    return Finding("shell", True, f"Isolated by {sandbox.kind}, with {NETWORKS[sandbox.network]}.{reasons}")

@@ -7,7 +7,9 @@ import chardet
 from leadhand.errors import InvalidInput
 
 _TERMINAL_CODES = bytes.maketrans(b"\x07\x08\x1a\x1b", b"    ")  # chardet takes a coloured log for a binary file
-_URL = re.compile(r"https?://(?:[^\s<>\"`\\()\[\]|\u3000-\u303f\uff00-\uffef]|\([^\s()]{0,200}\))+", re.IGNORECASE)
+_URL = re.compile(
+    r"https?://(?:[^\s<>\"`\\()\[\]|«»—…“”\u3000-\u303f\uff00-\uffef]|\([^\s()]{0,200}\))+", re.IGNORECASE
+)
 
 
 def encoding_of(data: bytes) -> str | None:
@@ -29,7 +31,7 @@ def well_formed(text: str) -> str:
 
 def urls_in(text: str) -> list[str]:
     """Web addresses, less the punctuation around them. Brackets that pair up belong to the address."""
-    return [url.rstrip(".,;:!?'*_”’") for url in _URL.findall(text)] if "://" in text else []
+    return [url.rstrip(".,;:!?'*_’") for url in _URL.findall(text)] if "://" in text else []
 
 
 def translatable(text: str) -> str:

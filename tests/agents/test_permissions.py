@@ -96,18 +96,20 @@ def test_a_gated_task_is_also_reviewed(thread, model):
 def test_without_isolation_each_command_waits_at_any_depth_and_across_a_restart(server, thread, model):
     model.plays(
         lead=[calls(task("middle"), task("sibling")), ECHO],
-        middle=[calls(task("leaf")), ECHO],
-        leaf=[calls(bash("echo 1 >> one"), bash("echo 2 >> two")), ECHO],
+        middle=[calls(task("leaf", "one"), task("leaf", "two")), ECHO],
+        leaf=[calls(bash("echo 2 >> <tag>"), read("<tag>")), ECHO],
         sibling=[say("ok")],
     )
     thread.wait()
     asked = {each["args"]["command"][-3:]: each for each in thread.questions()}
-    assert thread.statuses() == ["waiting", "completed", "waiting"] and "not isolated" in asked["one"]["text"]
+    assert (
+        thread.statuses() == ["waiting", "completed", "waiting", "waiting"] and "not isolated" in asked["one"]["text"]
+    )
     server.restart()
     thread.resume({asked["two"]["id"]: "approve"})
     thread.resume({asked["one"]["id"]: "deny"})
     assert (thread.file("one").status_code, thread.file("two").text) == (404, "2\n")
-    assert thread.statuses() == ["completed"] * 3
+    assert thread.statuses() == ["completed"] * 4
     await_mcp(server, model)
 
 

@@ -5,10 +5,16 @@ import fcntl
 import pytest
 
 from tests.support.client import eventually
-from tests.support.plays import ECHO, bash, call, calls, read, say, task, write
+from tests.support.plays import ECHO, bash, call, calls, edit, fan_out, read, say, task, write
 
 # Leaves a process in a session of its own, which holds a lock for as long as it lives.
 DAEMON = "setsid flock lock sh -c 'touch locked; sleep 600' & until [ -e locked ]; do sleep 0.01; done"
+MEET = "touch $TMPDIR/{0}<tag>; until [ -e $TMPDIR/{0}a -a -e $TMPDIR/{0}b ]; do sleep 0.01; done"
+
+
+def together(command):
+    """A step whose command runs while those of both children, a and b, are under way."""
+    return calls(bash(f"{MEET.format(1)}; {command}; {MEET.format(2)}"))
 
 
 def is_held(lock):
@@ -38,6 +44,22 @@ def test_output_exit_codes_and_ordinary_programs(results):
         "[1]",
         "Not run: a command is text of up to 120,000 bytes. Write a script file.",
     ]
+
+
+def test_the_calls_of_one_reply_keep_their_order_on_the_workspace(thread, model):
+    made = [write("a", "1"), read("a"), edit("a", "1", "2"), bash("sleep 0.1; cp a b"), bash("cat b"), read("b")]
+    model.plays(lead=[calls(*made), ECHO])
+    thread.wait()
+    assert thread.results() == ["Wrote a.", "1", "Edited a.", "[Files written: b]", "2", "2"]
+
+
+def test_archives_pip_flags_and_paths_outside(results):
+    unpacked, listed, outside = results(
+        bash("cd $TMPDIR; touch a; tar cf a.tar --owner=4321 a && tar xf a.tar"),
+        bash("pip list -q --no-input --progress-bar off --root-user-action=ignore"),
+        write("/tmp/a.py"),
+    )
+    assert unpacked == listed == "It ran, and printed nothing." and "outside the workspace" in outside
 
 
 def test_git_works(results):
@@ -101,12 +123,27 @@ def test_files_that_a_command_changes_are_evidence(thread, model):
 
 
 def test_parallel_commands_are_each_credited_with_their_own_files(thread, model):
-    meet = "touch $TMPDIR/<tag>; until [ -e $TMPDIR/a -a -e $TMPDIR/b ]; do sleep 0.01; done"
-    command = f"{meet}; touch <tag>.txt $(echo <tag>-dn | rev); {meet.replace('DIR/', 'DIR/2')}"
-    model.plays(lead=[calls(task("child", "a"), task("child", "b")), ECHO], child=[calls(bash(command)), say("ok")])
+    model.plays(lead=fan_out("child", "ab"), child=[together("touch <tag>.txt $(echo <tag>-dn | rev)"), say("ok")])
     thread.wait()
     assert [each["files"] for each in thread.tasks()] == [["a.txt"], ["b.txt"]]
     assert [each["evidence"]["files_perhaps_written"] for each in thread.tasks()] == [["nd-a", "nd-b"]] * 2
+
+
+def test_looking_at_a_file_does_not_take_it_from_its_author(thread, model):
+    thread.upload(("make.sh", "echo 1 > 1.csv"))
+    model.plays(lead=[calls(task("maker", "a"), task("looker", "b")), ECHO])
+    model.plays(maker=[together("sh uploads/make.sh"), say("I wrote 1.csv.")])
+    model.plays(looker=[together("touch fig1.csv; cat 1.csv"), say("ok")])
+    thread.wait()
+    assert [(each["files"], each["flags"]) for each in thread.tasks()] == [([], []), (["fig1.csv"], [])]
+
+
+def test_two_commands_that_write_one_file_at_once_are_both_warned(thread, model):
+    model.plays(lead=fan_out("child", "ab"), child=[together("echo <tag> > n.md"), say("ok")])
+    thread.wait()
+    first, second = thread.tasks()
+    assert first["evidence"]["files_overwritten"] == {"n.md": second["task_id"]}
+    assert second["evidence"]["files_overwritten"] == {"n.md": first["task_id"]}
 
 
 def test_a_command_does_not_overwrite_parallel_work_in_silence(thread, model):

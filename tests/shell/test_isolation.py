@@ -88,6 +88,16 @@ def test_services_on_this_machine_are_out_of_reach(results, tmp_path):
             udp.recv(1)
 
 
+def test_a_command_opens_no_port_on_this_machine(server, results):
+    listen = "import os, socket\ns = socket.socket(); s.listen(); print(os.readlink('/proc/self/ns/net'))"
+    (output,) = results(python(listen))
+    assert (
+        "Permission denied" in output
+        if server.sandbox == "landlock"
+        else output != str(Path("/proc/self/ns/net").readlink())
+    )
+
+
 def test_an_allowed_site_is_reached_through_the_proxy(results, allowed_site):
     assert results(fetch(allowed_site.page("/a", "hello"))) == ["b'hello'"]
 

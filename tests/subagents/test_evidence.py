@@ -53,11 +53,19 @@ def test_a_lead_that_repeats_an_invented_link_is_flagged_too(thread, flags):
         ("[It](/workspace/out/made.md#top) is `made.md`. See also photo (1).png and `photo (1).png`.", []),
         ("Use Node.js or `os.path`; a `package.json` lists `*.md`. Mail me@example.md.", []),
         ("```\ncurl https://example.org/x > saved.csv\n```", []),
-        ("There is no gone.txt.", []),
+        ("There is no README.md. The script will produce `output.csv`. I tried gone.txt.", []),
+        ("报告已保存到 报告.md。已生成销售分析.xlsx", ["报告.md", "销售分析.xlsx"]),
+        ("我没有修改 a.txt，未修改a.txt。请看made.md和数据.csv", []),
+        ("**Files changed:**\n\n- `src/new.py`: like other.py\n- out/made.md", ["src/new.py"]),
+        ("I added tests in `test_x.py`. I fixed the off-by-one bug in a.txt.", ["test_x.py", "a.txt"]),
+        ("I created `a.py` and `b.py`. A list of them was saved to list.json.", ["a.py", "b.py", "list.json"]),
+        ("I haven’t changed a.txt. Nothing changed in a.txt. It was already fixed in a.txt.", []),
+        ("I wrote a note comparing a.txt with docs.python.org/3/os.html: [line](uploads/a.txt:3).", []),
+        ("Open http://localhost:8000 to see it.", []),
     ],
 )
 def test_which_files_count_as_cited(thread, flags, answer, flagged):
-    thread.upload(("a.txt", "text"), ("photo (1).png", "x"))
+    thread.upload(("a.txt", "text"), ("photo (1).png", "x"), ("数据.csv", "x"))
     assert list(flags(answer, write("out/made.md"), read("gone.txt"))) == flagged
 
 
@@ -78,6 +86,12 @@ def test_a_link_needs_a_source_other_than_a_model(server, thread, flags):
         refused: "no tool opened or returned this address",
         "https://example.org/b": "no tool opened or returned this address r.md",
     }
+
+
+def test_a_real_source_stays_real_once_a_report_cites_it_and_a_missing_picture_does_not(thread, flags):
+    thread.upload(("a.txt", url := "https://example.org/real"))
+    report = write("out/r.md", f"{url}了解更多, «{url}», {url}—so. ![a](../uploads/a.txt) ![b](chart.png)")
+    assert flags("See [r](out/r.md).", read("uploads/a.txt"), report) == {"chart.png": "there is no such file out/r.md"}
 
 
 def test_evidence_covers_the_tasks_under_a_task(thread, model):

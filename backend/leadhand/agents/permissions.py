@@ -1,11 +1,10 @@
 """What one agent may do. It never has more than any agent above it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from leadhand.settings import Role, Settings
-from leadhand.subagents.turn import Turn
+from leadhand.settings import Settings
+from leadhand.subagents.turn import Turn, roles_above
 from leadhand.tools import DELEGATING, TOOLSETS
 
 INHERITED = ("files", "shell", "web")  # toolsets that a child has only if all its ancestors have them
@@ -21,7 +20,8 @@ class Permissions:
         return any(fnmatchcase(name, pattern) for name in names for pattern in self.gated)
 
 
-def permissions_of(turn: Turn, lineage: Sequence[Role], settings: Settings) -> Permissions:
+def permissions_of(turn: Turn, settings: Settings) -> Permissions:
+    lineage = roles_above(turn.agent, turn.team.roles)
     denied = {toolset for toolset in INHERITED if any(toolset not in role.tools for role in lineage)}
     if not turn.options.subagent_enabled or turn.agent.depth >= turn.options.max_subagent_depth:
         denied.update(DELEGATING)

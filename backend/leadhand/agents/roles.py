@@ -11,6 +11,7 @@ from leadhand.agents.prompts import render
 from leadhand.errors import SetupError
 from leadhand.settings import Role, Settings
 from leadhand.state.agent import Agent
+from leadhand.subagents.turn import roles_above
 from leadhand.tools import TOOLSETS
 from leadhand.tools.skills import load_skill
 
@@ -59,11 +60,6 @@ def all_roles(settings: Settings, skills: Collection[str]) -> dict[str, Role]:
         given = {field: getattr(role, field) for field in role.model_fields_set}
         roles[name] = BUILT_IN.get(name, role).model_copy(update=given)
     return roles
-
-
-def roles_above(agent: Agent, roles: Mapping[str, Role]) -> list[Role]:
-    """Its own first, and the lead's last. One that has left the settings grants nothing."""
-    return [roles.get(each.role) or Role(tools=[]) for each in agent.lineage()]
 
 
 def model_of(agent: Agent, roles: Mapping[str, Role]) -> str | None:

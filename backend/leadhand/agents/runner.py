@@ -12,7 +12,7 @@ from leadhand.agents.messages import messages_of
 from leadhand.agents.middleware.edits import record_edits
 from leadhand.agents.permissions import permissions_of
 from leadhand.agents.prompts import render
-from leadhand.agents.roles import model_of, roles_above
+from leadhand.agents.roles import model_of
 from leadhand.errors import Conflict
 from leadhand.models.limiter import conversation
 from leadhand.models.registry import Models
@@ -50,8 +50,8 @@ class AgentRunner:
         if turn.agent.role not in self._roles:
             raise Conflict(f"The role {turn.agent.role} is no longer in the settings.")
         model = self._models.get(model_of(turn.agent, self._roles))
-        permissions = permissions_of(turn, roles_above(turn.agent, self._roles), self._kit.settings)
-        skills = skills_of(turn.role, self._kit.skills)
+        permissions = permissions_of(turn, self._kit.settings)
+        skills = skills_of(turn, self._kit.skills)
         prompt = render(
             ("compact_" if model.compact else "") + ("subagent" if turn.agent.parent else "lead"),
             role=turn.role,

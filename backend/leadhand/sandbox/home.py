@@ -21,8 +21,14 @@ ENVIRONMENT = f"{VERSION}-{zlib.crc32(bytes(PYTHON)):08x}"  # another Python get
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # uv installs many times faster than pip, and locks the environment against an agent that installs at the same time.
 PIP_MODULE = """import os, sys
-asked = [word for word in sys.argv[1:] if word not in ("-y", "--yes", "--user", "--break-system-packages")]
-os.execvp("uv", ["uv", *([] if asked[:1] in (["-V"], ["--version"]) else ["pip"]), *asked])
+needless = "-y --yes --user --break-system-packages --no-input --no-warn-script-location --prefer-binary".split()
+asked, words = [], iter(sys.argv[1:])
+for word in words:
+    if word.partition("=")[0] in ("--root-user-action", "--progress-bar", "--timeout", "--default-timeout"):
+        "=" in word or next(words, "")
+    elif word not in needless:
+        asked.append(word)
+os.execvp("uv", ["uv", *([] if asked[:1] in (["-V"], ["--version"]) else ["--no-config", "pip"]), *asked])
 """
 
 
@@ -66,6 +72,7 @@ def variables(home: str, tmp: str, python: str, view: Iterable[Path], passed: It
         "UV_CACHE_DIR": f"{python}/.cache",  # on the environment's own mount, so that files are linked and not copied
         "UV_NO_PROGRESS": "1",
         "GIT_CONFIG_SYSTEM": f"{python}/gitconfig",  # git gives up on one that it may not read, or with no author
+        "TAR_OPTIONS": "--no-same-owner",  # as root it would try, and fail
         "LANG": "C.UTF-8",
         "TERM": "dumb",
         "NO_COLOR": "1",

@@ -32,10 +32,14 @@ class Outcome:
     output: str
     ending: str  # the exit code, or the limit that ended it: time, memory, processes or output
     visits: Visits
+    sandbox: str
 
 
 class Shell:
     def __init__(self, settings: Settings, web: Web) -> None:
+        for folder in (each.resolve() for each in settings.shell_folders):
+            if folder == Path.home().resolve() or folder.is_relative_to(settings.data_dir.resolve()):
+                raise SetupError(f"shell_folders: {folder} is private. Name only the folders that commands need.")
         self._settings, self._web = settings, web
         self._places = Shares(settings.max_shell_commands)
         self._sandbox: Sandbox | None = None
@@ -64,7 +68,8 @@ class Shell:
         for kind in {"auto": ("bubblewrap", "landlock"), "none": ()}.get(wanted, (wanted,)):
             try:
                 sandbox = _candidate(kind, network, problems)
-                await self._try(sandbox)
+                if problem := await self.trial(sandbox, "true"):
+                    raise SetupError(problem)
                 return sandbox
             except SetupError as error:
                 problems[kind] = str(error)
@@ -72,11 +77,11 @@ class Shell:
             raise SetupError(f"sandbox: {wanted} does not work here: {problems[wanted]}")
         return Sandbox("none", "host", passed_over=problems)
 
-    async def _try(self, sandbox: Sandbox) -> None:
+    async def trial(self, sandbox: Sandbox, command: str) -> str:
+        """What went wrong with the command, if anything, in a workspace made for it."""
         with tempfile.TemporaryDirectory() as folder:
-            outcome = await self._run(sandbox, "true", Path(folder, "work"), Path(folder), TRIAL_SECONDS, "none")
-        if outcome.ending != "0":
-            raise SetupError(outcome.output.strip() or "a trial command failed.")
+            outcome = await self._run(sandbox, command, Path(folder, "work"), Path(folder), TRIAL_SECONDS, "none")
+        return "" if outcome.ending == "0" else outcome.output.strip() or "a trial command failed."
 
     async def _run(
         self, sandbox: Sandbox, command: str, root: Path, aside: Path, seconds: float, network: str
@@ -103,7 +108,7 @@ class Shell:
         }
         visits = Visits(set(), set())
         ended = await process.run(launcher, job, root, seconds, lambda listener: self._web.relay(listener, visits))
-        return Outcome(*ended, visits)
+        return Outcome(*ended, visits, sandbox.kind)
 
     def _prepare(self, root: Path, aside: Path) -> isolation.View:
         root.mkdir(parents=True, exist_ok=True)

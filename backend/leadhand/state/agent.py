@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Literal
 
 from leadhand.events import (
@@ -23,6 +24,8 @@ from leadhand.events import (
     Usage,
 )
 
+WRITING_TOOLS = {"bash", "write_file", "edit_file"}
+READING_TOOLS = {"ls", "glob", "grep", "read_file"}
 Status = Literal["queued", "running", "waiting"] | Ending
 Activity = Literal["queued", "model", "tool", "waiting"]  # the last for its children, or for the user
 
@@ -65,6 +68,14 @@ class Step:
     started: dict[str, float] = field(default_factory=dict)  # when, by call id
     results: dict[str, ToolFinished] = field(default_factory=dict)
     children: list["Agent"] = field(default_factory=list)
+
+    def is_held_up(self, call_id: str) -> bool:
+        """A reply's calls run at once, but those on the workspace keep their order around any that can change it."""
+        name = self.open[call_id].name
+        if name not in WRITING_TOOLS and name not in READING_TOOLS:
+            return False
+        first = WRITING_TOOLS | READING_TOOLS if name in WRITING_TOOLS else WRITING_TOOLS
+        return any(call.name in first for call in takewhile(lambda call: call.id != call_id, self.open.values()))
 
 
 @dataclass(slots=True)

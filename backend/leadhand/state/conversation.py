@@ -62,7 +62,7 @@ class Conversation:
         def hangs(call_id: str) -> bool:
             wait = agent.waits.get(call_id)
             if wait is None or wait.until is not None:
-                return call_id in agent.questions
+                return call_id in agent.questions or bool(agent.last_step and agent.last_step.is_held_up(call_id))
             pending = (self.agents[mail.sent.agent] for mail in wait.mail if not mail.outcome)
             return not wait.is_met and all(child.phase == "paused" for child in pending)
 

@@ -24,7 +24,8 @@ def _activity(agent: Agent) -> Activity | None:
         return "queued" if agent.phase == "queued" else "waiting" if agent.phase == "paused" else None
     if not agent.open_calls:
         return "waiting" if agent.is_led_by_program else "model"
-    return "tool" if len(agent.open_calls) > len(agent.waits) + len(agent.questions) else "waiting"
+    is_busy = len(agent.open_calls) > len(agent.waits) and not agent.questions
+    return "tool" if is_busy else "waiting"
 
 
 @dataclass(frozen=True)

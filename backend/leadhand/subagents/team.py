@@ -31,14 +31,14 @@ class Team:
         agents = list(self.state.askers) if isinstance(event, ev.Answered) else []
         self.log.append(event)
         for agent in agents or [self.state.agents[event.agent]]:
-            if isinstance(event, ev.TurnEnded | ev.MailWithdrawn | ev.Answered):
+            if isinstance(event, ev.TurnEnded | ev.MailWithdrawn | ev.Answered | ev.ToolFinished):
                 for watcher in self._watchers.get(agent, ()):
                     watcher.set()
             for affected in agent.lineage():
                 self._align(affected)
 
     async def until(self, agents: Iterable[Agent], holds: Callable[[], object]) -> None:
-        """Sleep until `holds`, looking again whenever one of the agents ends a turn or gets an answer."""
+        """Sleep until `holds`, looking again whenever one of the agents ends a turn or a call, or is answered."""
         changed, watched = asyncio.Event(), set(agents)
         for agent in watched:
             self._watchers[agent].add(changed)

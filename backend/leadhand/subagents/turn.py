@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from leadhand import events as ev
@@ -10,6 +11,11 @@ from leadhand.state.agent import Agent
 
 if TYPE_CHECKING:
     from leadhand.subagents.team import Team
+
+
+def roles_above(agent: Agent, roles: Mapping[str, Role]) -> list[Role]:
+    """Its own first, and the lead's last. One that has left the settings grants nothing."""
+    return [roles.get(each.role) or Role(tools=[]) for each in agent.lineage()]
 
 
 class Turn:

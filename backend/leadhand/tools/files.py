@@ -70,9 +70,8 @@ async def _change(use: Use, name: str, write: Callable[[str], tuple[str, str]]) 
             before, after = await asyncio.to_thread(write, seen)
         except Stale as stale:
             cause = _cause(use, name, stale.version) if seen or name in use.team.state.writes else f"{name} exists"
-            raise Conflict(
-                f"Not written: {cause}, and you have not read that version. Read it first, or write to another file."
-            ) from None
+            advice = f"Read it first{' with source=true' * name.lower().endswith(PAGES)}, or write to another file."
+            raise Conflict(f"Not written: {cause}, and you have not read that version. {advice}") from None
         note = f" Since you read it, {_cause(use, name, before)} too." if seen not in ("", before) else ""
         use.team.commit(ev.FilesChanged(agent=use.agent.id, versions={name: after}, in_part=seen != before))
     return note

@@ -77,6 +77,8 @@ async def _convert(use: Use, names: Iterable[str]) -> tuple[dict[str, str], list
             data, _ = await asyncio.to_thread(use.workspace.read, use.workspace.root / name)
             if isinstance(text := await use.kit.documents.read(data, name), str):
                 texts[name] = text.replace("\r\n", "\n")
+        except (NotFound, FileNotFoundError):  # gone since it was listed
+            pass
         except InvalidInput as error:
             notes.append(f"[Not searched: {error}]")
     return texts, notes

@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import time
 from typing import Annotated
 
 from pydantic import Field
@@ -36,11 +35,11 @@ async def bash(
     HTTP(S) to public sites; host_network asks the user for more."""
     longest = use.kit.settings.shell_timeout_seconds
     seconds, workspace = min(timeout_seconds or longest, longest), use.workspace
-    began, before = time.time(), await asyncio.to_thread(changes.snapshot, workspace)
+    mine, before = next(changes.writings(use.agent)), await asyncio.to_thread(changes.snapshot, workspace)
     try:
         outcome = await use.kit.shell.run(command, workspace.root, workspace.aside, seconds, host_network)
     finally:  # what a stopped command did is a fact too
-        notes = await changes.record(use, before, began)
+        notes = await asyncio.shield(changes.record(use, before, mine))
     text = "\n".join(filter(None, [outcome.output.rstrip("\n"), *_remarks(use, outcome, seconds), *notes]))
     reached = [url for url in urls_in(command) if re.split("[/:?#]", url.lower())[3] in outcome.visits.reached]
     failed = outcome.ending != "0"
@@ -60,6 +59,10 @@ def _remarks(use: Use, outcome: Outcome, seconds: float) -> list[str]:
     remarks = [endings.get(outcome.ending, f"[Exit code {outcome.ending}.]")]
     if outcome.ending != "0" and _OUT_OF_MEMORY.search(outcome.output[-2000:]):
         remarks.append(f"[A command may use {memory}.]")
+    if outcome.sandbox == "landlock" and "Permission denied" in outcome.output[-2000:]:
+        remarks.append(
+            "[Only the workspace, $HOME and $TMPDIR can be written. To listen or use localhost takes host_network.]"
+        )
     if refused := sorted(outcome.visits.refused)[:5]:
         remarks.append(f"[Not public, so not reached: {', '.join(refused)}. That takes host_network.]")
     return remarks

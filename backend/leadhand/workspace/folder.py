@@ -21,7 +21,7 @@ from typing import BinaryIO
 
 from leadhand.documents.reader import MAX_BYTES
 from leadhand.errors import Conflict, InvalidInput, NotFound
-from leadhand.workspace.paths import relative
+from leadhand.workspace.paths import ELSEWHERE, relative
 
 MAX_NAME_BYTES = 200
 RESULTS, SKILLS = ".results", ".skills"
@@ -52,7 +52,9 @@ class Workspace:
         """Where a path leads, links followed."""
         if "\0" in path or len(path) > 1000:
             raise InvalidInput("That is not a usable path.")
-        return self._inside(Path(os.path.realpath(self.root / relative(path, self.root.name))), path)
+        name = relative(path, self.root.name)
+        is_elsewhere = name == path.lstrip("/") and ELSEWHERE.match(path)
+        return self._inside(Path(os.path.realpath("/" if is_elsewhere else self.root / name)), path)
 
     @contextlib.contextmanager
     def pinned(self, located: Path) -> Iterator[Path]:
@@ -77,8 +79,7 @@ class Workspace:
             raise InvalidInput(f"{path} is a folder, not a file.")
         if not os.path.isfile(file):
             namesake = next((name for name, _ in self.walk(self.root) if name.rpartition("/")[2] == file.name), "")
-            outside = " Only files in the workspace can be opened." if path.startswith(("/", "~")) else ""
-            raise NotFound(f"There is no file {path}." + (f" Did you mean {namesake}?" if namesake else outside))
+            raise NotFound(f"There is no file {path}." + (f" Did you mean {namesake}?" if namesake else ""))
         return file
 
     @contextlib.contextmanager

@@ -5,6 +5,8 @@ from urllib.parse import unquote, urlsplit
 
 WORKSPACE = "/workspace"  # where commands see it under bubblewrap; otherwise they see its real path
 FILE_SCHEMES = ("", "file", "sandbox")  # some models are trained to link files as sandbox:/path
+# An agent that names one of these means the place that its commands see, which is not in the workspace.
+ELSEWHERE = re.compile(r"(?:/(?:tmp|home|root|etc|usr|opt|var|dev|proc)|~|\$HOME|\$TMPDIR)/")
 
 
 def relative(path: str, thread_id: str) -> str:
@@ -19,4 +21,4 @@ def linked_file(url: str, thread_id: str) -> str:
         return ""
     # a#b.md is a name; a.md#b is a place in one
     path = url if "." in parts.fragment + parts.query and not parts.scheme else parts.path
-    return relative(unquote(path), thread_id)
+    return relative(re.sub(r":\d+([:-]\d+)?$", "", unquote(path)), thread_id)  # less a line number

@@ -79,6 +79,8 @@ class Journal(Middleware):
                 request = request.override(tool=found)
             if not request.tool or call.name in context.hidden_tools:  # the settings changed after the call was made
                 raise NotFound(f"Not run: you no longer have the tool {call.name}.")
+            if step.is_held_up(call.id):
+                await use.team.until([use.agent], lambda: use.turn.revoked or not step.is_held_up(call.id))
             await approve(use, call, request.tool, context.permissions)
             if not getattr(request.tool, "repeatable", False):
                 use.turn.record(ev.ToolStarted(agent=use.agent.id, call_id=call.id))

@@ -1,6 +1,6 @@
 """Runs one command and leaves nothing of it behind: `python inside CONTROL_FD`.
 
-The server sends the job over the control socket and gets back how it ended. When the server's end closes, whether by
+The server gives the job on standard input, and hears how it ended over the control socket. When that closes, by
 Stop, a timeout or a crash, the command ends too. Each import here delays every command.
 """
 

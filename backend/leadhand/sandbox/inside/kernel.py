@@ -21,7 +21,7 @@ RIGHTS = {
 BIND_TCP, CONNECT_TCP = 1, 2
 
 MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}  # a column of the numbers below, and seccomp's id
-SOCKET, SOCKETPAIR = (41, 198), (53, 199)
+SOCKET, SOCKETPAIR, LISTEN = (41, 198), (53, 199), (50, 201)
 SENDS = {(44, 206): 3, (46, 211): 2, (307, 269): 3}  # sendto, sendmsg and sendmmsg, and the place of their flags
 KEYRINGS = [(248, 217), (249, 218), (250, 219)]
 IO_URING = [(425, 425)]  # it can make sockets without a system call
@@ -83,7 +83,8 @@ def _beyond_landlock(version: int, network: str) -> list[Rule]:
         rules += [(SOCKETPAIR, [(1, 0xF, kind)], False) for kind in (socket.SOCK_DGRAM, socket.SOCK_RAW)]
     if network == "host":
         return rules
-    if version >= TCP:
+    if network == "public":
+        rules.append((LISTEN, [], False))  # it needs no bind, and would open a port on every address
         for family in (socket.AF_INET, socket.AF_INET6):
             rules += [(SOCKET, [(0, -1, family), stream, (2, -1, tcp)], True) for tcp in (0, socket.IPPROTO_TCP)]
     rules += [(call, [(place, socket.MSG_FASTOPEN, socket.MSG_FASTOPEN)], False) for call, place in SENDS.items()]

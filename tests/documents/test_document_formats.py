@@ -8,7 +8,15 @@ import pytest
 import xlsxwriter
 from docx import Document
 from msoffcrypto.format.ooxml import OOXMLFile
-from pypdf.generic import ArrayObject, DictionaryObject, NameObject, NumberObject, RectangleObject, TextStringObject
+from pypdf.generic import (
+    ArrayObject,
+    DictionaryObject,
+    NameObject,
+    NumberObject,
+    RectangleObject,
+    StreamObject,
+    TextStringObject,
+)
 
 from leadhand.documents.reader import MAX_BYTES, is_document
 from leadhand.errors import InvalidInput
@@ -77,6 +85,22 @@ def test_a_pdf_may_follow_junk(read):
     assert "Hello" in read(b"Warning: headers sent\n" + pdf(["Hello"]), "a.pdf")
 
 
+@pytest.mark.parametrize("shown", [0, 90, 180, 270])
+@pytest.mark.parametrize("drawn", [0, 90, 180, 270])
+def test_lines_stay_apart_and_in_order_on_a_turned_page(read, drawn, shown):
+    document = pypdf.PdfWriter(clone_from=io.BytesIO(pdf(["one 1\n2 two 3\n4 three"])))
+    document.pages[0].rotate(drawn).transfer_rotation_to_content()
+    document.pages[0].rotate(shown)
+    assert read(written(document), "a.pdf") == "[Page 1 of 1]\none 1\n2 two 3\n4 three"
+
+
+def test_a_pdf_keeps_rare_characters_and_joins_hyphenated_words(read):
+    document, letters = pypdf.PdfWriter(clone_from=io.BytesIO(pdf(["x inter-\nnational"]))), StreamObject()
+    letters.set_data(b"1 beginbfchar <78> <D842DFB7> endbfchar")
+    document.pages[0]["/Resources"]["/Font"]["/F"][NameObject("/ToUnicode")] = document._add_object(letters)
+    assert read(written(document), "a.pdf").endswith("\U00020bb7 international")
+
+
 def test_scans_are_named(read):
     assert "[Page 2 of 2]\n[This page is a picture, probably a scan." in read(pdf(["Cover", SCAN]), "a.pdf")
     with pytest.raises(InvalidInput, match=r"a\.pdf is a scanned PDF"):
@@ -124,9 +148,9 @@ def test_word_keeps_its_structure_and_drops_tracked_deletions(read):
 def test_word_comments_and_headers_follow_the_text(read):
     document, file = Document(), io.BytesIO()
     document.add_comment(document.add_paragraph("Body").runs[0], "Is this right?")
-    document.sections[0].header.paragraphs[0].text = "Draft"
+    document.sections[0].header.paragraphs[0].text = "Draft 2\t17"
     document.save(file)
-    assert read(file.getvalue(), "a.docx") == "Body\n\n[Comment] Is this right?\n\n[Header] Draft"
+    assert read(file.getvalue(), "a.docx") == "Body\n\n[Comment] Is this right?\n\n[Header] Draft 2 17"
 
 
 def test_rich_text_keeps_links_and_footnotes(read):

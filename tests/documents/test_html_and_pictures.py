@@ -5,6 +5,8 @@ import pytest
 from PIL import ExifTags, Image
 
 from leadhand.documents.reader import Picture
+from leadhand.errors import InvalidInput
+from tests.support.plays import call
 from tests.support.sample_documents import png
 
 URL = "https://example.org/news/today"
@@ -108,3 +110,50 @@ def test_unusual_pictures_become_usual_ones(read, mode, grey, kind):
     picture = read(saved(Image.new(mode, (3000, 1), grey), kind), "picture")
     assert picture.suffix in (".png", ".jpg")
     assert opened(picture).getpixel((5, 0)) == pytest.approx((128, 128, 128, 255), abs=2)
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        "<div><h1>KEPT</h1></div><main>{0}</main>",
+        "<main>{0}</main><main>KEPT</main>",
+        "<main>{0}</main><article>KEPT</article>",
+        "<div>{0}<aside class=footnote>KEPT</aside></div>",
+        "<div><header><h2>KEPT</h2></header>{0}</div>",
+        "<blockquote>{0}<footer>KEPT</footer></blockquote>",
+        '<html xmlns="http://www.w3.org/1999/xhtml"><title/><script src="a.js"/><p>KEPT</p></html>',
+        "<base href='http://[host'><p><a href=a>KEPT</a>",
+    ],
+)
+def test_a_fetched_page_keeps_prose_wherever_it_stands(read, markup):
+    page = markup.format("<p>" + "Some words. " * 9 + "</p>")
+    text = read(page.encode(), "page", url=URL, media_type="text/html")
+    assert "KEPT" in text and "<" not in text
+
+
+def test_lists_of_links_are_dropped_only_outside_the_main_part(read):
+    page = b"<div><a href=/a>Shop</a></div><main><p>Words of the page.<ul><li><a href=/b>Source</a></ul></main>"
+    text = read(page, "page", url=URL, media_type="text/html")
+    assert "Source" in text and "Shop" not in text
+
+
+def test_markdown_that_opens_with_a_tag_is_left_alone(read):
+    text = '<div align="center">Logo</div>\n\n# Use\n\n    run <file>\n'
+    assert read(text.encode(), "README.md", url=URL, media_type="text/markdown") == text
+    assert read(text.encode(), "README") == text
+
+
+def test_a_pages_source_is_read_as_it_is_edited_whatever_its_tag_claims(read):
+    source = '<meta charset="gb2312"><p>这是一段测试文字'
+    assert read(source.encode(), "a.html", keep_html=True) == source
+
+
+def test_a_charset_does_not_make_a_binary_file_text(read):
+    with pytest.raises(InvalidInput, match="binary file"):
+        read(bytes(range(256)), "a", url=URL, media_type="application/octet-stream; charset=utf-8")
+
+
+def test_read_file_and_grep_both_see_an_html_export_named_xls_as_a_table(thread, results):
+    (path,) = thread.upload(("export.xls", b"<html><table><tr><th>n<tr><td>412</table>"))
+    text, found = results(call("read_file", path=path), call("grep", pattern="412"))
+    assert text == "| n |\n| --- |\n| 412 |" and f"offset {text.index('| 412')}:" in found

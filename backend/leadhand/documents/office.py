@@ -40,12 +40,13 @@ def _margins(parts: Parts) -> list[str]:
         if margin := re.fullmatch(r"word/(comment|header|footer)(s|\d+)\.xml", name):
             root = ElementTree.fromstring(part)
             for each in root if margin[1] == "comment" else [root]:
-                lines = (
-                    "".join(run.text or "" for run in line.iterfind(".//{*}t")) for line in each.iterfind(".//{*}p")
-                )
-                if text := " ".join(lines).strip():
+                if text := " ".join("".join(map(_text_in, each.iter())).split()):
                     found.append(f"[{margin[1].title()}] {text}")
     return list(dict.fromkeys(found))
+
+
+def _text_in(node: ElementTree.Element) -> str:
+    return {"t": node.text or "", "p": " ", "tab": " ", "br": " "}.get(node.tag.rpartition("}")[2], "")
 
 
 def _markdown(data: bytes) -> str:

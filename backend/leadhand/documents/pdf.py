@@ -1,6 +1,8 @@
 """A PDF's text, page by page."""
 
 import contextlib
+import math
+import statistics
 
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
 from pypdfium2 import raw
@@ -36,7 +38,19 @@ def _page_text(document: pdfium.PdfDocument, index: int) -> str:
             page.flatten()
     with contextlib.closing(document[index]) as page:
         # PDFium joins a word that was hyphenated at a line's end, and leaves a mark there.
-        text: str = page.get_textpage().get_text_bounded().replace("\r\n", "\n").replace("\x02", "").strip()
+        text: str = _upright(page).get_text_range().replace("\r\n", "\n").replace("\ufffe", "").strip()
         if len(text) <= _STAMP_CHARACTERS and any(page.get_objects([raw.FPDF_PAGEOBJ_IMAGE])):
             return f"{_SCANNED}\n{text}".strip()
         return text
+
+
+def _upright(page: pdfium.PdfPage) -> pdfium.PdfTextPage:
+    """PDFium reverses the lines of text that is shown sideways, such as a wide table."""
+    text = page.get_textpage()
+    count = text.count_chars()
+    angles = [raw.FPDFText_GetCharAngle(text, index) for index in range(0, count, count // 20 + 1)]
+    turn = statistics.mode([round(math.degrees(angle) / 90) % 4 * 90 for angle in angles] or [0])
+    if turn == page.get_rotation():
+        return text
+    page.set_rotation(turn)
+    return page.get_textpage()

@@ -10,7 +10,6 @@ import webencodings
 from leadhand.text import decode
 
 _DOCUMENT_SUFFIX = re.compile(r"\.(pdf|rtf|epub|od[tsp]|(doc|xls|ppt|pps)[xm]?|xlsb|(dot|xlt|pot)[xm])")
-_PICTURE_SUFFIX = re.compile(r"\.(png|jpe?g|gif|webp|bmp|tiff?|avif)")
 _HEAD_BYTES = 4096
 _SIGNATURES = re.compile(
     rb"(?P<pdf>(?:\xef\xbb\xbf)?\s*%PDF-\d)"
@@ -66,27 +65,20 @@ def choose_treatment(data: bytes, name: str, media_type: str, url: str, keep_htm
         return Treatment("pdf" if signature["pdf"] else "office" if signature["office"] else "picture")
     if b"%PDF-" in head[:1024] and (suffix == ".pdf" or "/pdf" in media_type):  # viewers allow junk before the header
         return Treatment("pdf")
-    if not _is_html(head, suffix, media_type, url):
-        return Treatment("text", _charset(media_type))
-    # A tag that could be read as ASCII is not in UTF-16, whatever it says.
-    in_tag = _charset(" ".join(_META.findall(head.decode("latin-1"))).lower().replace("utf-16", "utf-8"))
-    charset = _charset(media_type) or in_tag
-    return Treatment("text", charset) if keep_html else Treatment("html", charset, url)
+    head = head.replace(b"\0", b"")  # so that UTF-16 matches too
+    # Exports named .xls or .doc are often HTML. Templates and Markdown can look like it too, but are wanted as source.
+    may_be_misnamed = is_document(name) or (url and not media_type.startswith("text/"))
+    is_labelled = "html" in media_type if media_type else suffix in (".html", ".htm", ".xhtml") and not keep_html
+    is_markup = b"<" in head and not head.lstrip().startswith((b"{", b"["))  # servers label JSON and text as HTML
+    if (is_labelled and is_markup) or (may_be_misnamed and _HTML_START.match(head)):
+        # A tag that could be read as ASCII is not in UTF-16, whatever it says.
+        tags = " ".join(_META.findall(data[:_HEAD_BYTES].decode("latin-1"))).lower().replace("utf-16", "utf-8")
+        return Treatment("html", _charset(media_type) or _charset(tags), url)
+    return Treatment("text", _charset(media_type) if media_type.startswith("text/") else "")
 
 
 def text_of(data: bytes, charset: str) -> str:
     return webencodings.decode(data, charset)[0] if charset else decode(data, "The file")[0]
-
-
-def _is_html(head: bytes, suffix: str, media_type: str, url: str) -> bool:
-    head = head.replace(b"\0", b"")  # so that UTF-16 matches too
-    if media_type.startswith("text/plain"):
-        return False
-    if "html" in media_type or (suffix in (".html", ".htm", ".xhtml") and not media_type):
-        return b"<" in head and not head.lstrip().startswith((b"{", b"["))  # servers label JSON and text so by default
-    # Templates and components look like HTML too, but are wanted as source.
-    misnamed = url or not suffix or _DOCUMENT_SUFFIX.fullmatch(suffix) or _PICTURE_SUFFIX.fullmatch(suffix)
-    return bool(misnamed and _HTML_START.match(head))
 
 
 def _charset(declaration: str) -> str:

@@ -1,13 +1,18 @@
 """HTML as Markdown."""
 
+import contextlib
+import re
+
 import turbohtml
 from turbohtml import Markdown
 
 _NEVER_TEXT = "script, style, template, svg, iframe"
+_SELF_CLOSED = re.compile(r"<(script|style|title|iframe|textarea)\b[^<>]*/>")  # XHTML: as HTML, it would never end
 _NAVIGATION = (
-    "nav, dialog, select, [role=navigation], [role=banner], [role=contentinfo], [role=search], [role=dialog], "
-    ":is(header:not(:has(h1)), footer, aside):not(main *, article *, section *, [role=main] *)"
+    "nav, dialog, select, body > footer, "
+    "[role=navigation], [role=banner], [role=contentinfo], [role=search], [role=dialog]"
 )
+_MAIN = ":is(main, [role=main])"
 _NAMED_LIKE_NAVIGATION = ":is(div, ul, table):is({})".format(
     ", ".join(f"[{key}*={word} i]" for key in ("id", "class") for word in ("nav", "menu", "sidebar", "footer", "crumb"))
 )
@@ -22,39 +27,40 @@ _STYLE = Markdown(
 
 def read_html(html: str, url: str) -> str:
     """With a URL, the page's title and main text; without, the whole document."""
-    page = turbohtml.parse(html, positions=False).remove(_NEVER_TEXT)
+    page = turbohtml.parse(_SELF_CLOSED.sub("", html), positions=False).remove(_NEVER_TEXT)
     heading = page.select_one("title")
     title = "" if heading is None else " ".join(heading.text.split())
-    base = page.base_url(url)
-    content = _main_part(page) if url else page
-    content.strip_tags("a:is([href^='#'], [href^='javascript:' i], [href^='data:' i])")
     if url:
-        content.resolve_links(base)
+        _drop_navigation(page)
+    page.strip_tags("a:is([href^='#'], [href^='javascript:' i], [href^='data:' i])")
+    if url:
+        with contextlib.suppress(ValueError):  # a malformed <base> leaves the links relative
+            page.resolve_links(page.base_url(url))
     # A table that lays out the page would put all of it on one line.
-    for table in content.select("table:has(table, h1, h2, pre), table[role=presentation]"):
+    for table in page.select("table:has(table, h1, h2, pre), table[role=presentation]"):
         for element in [table, *table.select(":scope > *, :scope > * > tr, :scope > * > tr > *")]:
             element.tag = "div"
-    for table in content.select("table:has([colspan], [rowspan])"):
+    for table in page.select("table:has([colspan], [rowspan])"):
         _split_merged_cells(table)
-    text = content.to_markdown(_STYLE) or "[This page has no text. It may need JavaScript, which is not run.]"
+    text = page.to_markdown(_STYLE) or "[This page has no text. It may need JavaScript, which is not run.]"
     return f"Title: {title}\n\n{text}" if title else text
 
 
-def _main_part(page: turbohtml.Document) -> turbohtml.Node:
+def _drop_navigation(page: turbohtml.Document) -> None:
     """Errs towards keeping text: an agent can skip a menu, but cannot know what was left out."""
     whole = _length(page)
-    menus = [each for each in page.select(_NAMED_LIKE_NAVIGATION) if _is_mostly_links(each)]
-    for element in [*page.select(_NAVIGATION), *menus]:
+    suspects = f":is(header, footer, aside):not(:is({_MAIN}, article, section) *), {_NAMED_LIKE_NAVIGATION}"
+    if page.select_one(_MAIN) is not None:
+        suspects += f", :is(div, ul, section):not({_MAIN}, {_MAIN} *)"
+    for element in [*page.select(_NAVIGATION), *filter(_is_mostly_links, page.select(suspects))]:
         if _length(element) < whole * 0.9:  # or it is the page: an index, or a tag left open
             element.extract()
-    main = max(page.select("main, [role=main]"), key=_length, default=None)
-    return main if main is not None and _length(main) > _length(page) * 0.2 else page
 
 
 def _is_mostly_links(element: turbohtml.Element) -> bool:
     """A wrapper such as "has-sidebar" is told from a menu by the content in it."""
     linked = sum(map(_length, element.select("a")))
-    return linked > _length(element) * 0.6 and element.select_one("main, article, h1") is None
+    return linked > _length(element) * 0.6 and element.select_one(f"{_MAIN}, article, h1") is None
 
 
 def _split_merged_cells(table: turbohtml.Element) -> None:

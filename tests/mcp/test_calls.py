@@ -116,6 +116,13 @@ def test_structured_content_is_shown_once(servers):
     assert reply(servers, structuredContent={"n": "é"}).text == '{"n": "é"}'
     assert reply(servers, text('{"n":1}'), structuredContent={"n": 1}).text == '{"n":1}'
     assert reply(servers, text("Found one."), structuredContent={"n": 1}).text == 'Found one.\n{"n": 1}'
+    assert reply(servers, text("a"), text("[1]"), structuredContent={"result": ["a", [1]]}).text == "a\n[1]"
+    assert reply(servers, text("12"), structuredContent={"content": "12"}).text == "12"
+
+
+@pytest.mark.parametrize("key", ["result", "content"])
+def test_wrapped_data_is_not_lost_behind_a_summary(servers, key):
+    assert "412" in reply(servers, text("Found one row."), structuredContent={key: [{"nests": 412}]}).text
 
 
 def test_binary_parts_become_attachments_with_safe_distinct_names(servers):

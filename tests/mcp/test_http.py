@@ -57,3 +57,10 @@ def test_an_address_ending_in_sse_uses_the_old_transport_and_notices_an_idle_dea
     assert call(servers, "s__add", a=1, b=2) == Output("3")
     server.kill()
     eventually(lambda: errors(servers)["s"])
+
+
+def test_a_server_on_this_machine_is_not_reached_through_the_proxy(connect, serve_http, monkeypatch):
+    url = serve_http().url
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{free_port()}")
+    monkeypatch.setenv("no_proxy", "")
+    assert errors(connect(s=McpServer(url=f"{url}/mcp"))) == {"s": ""}

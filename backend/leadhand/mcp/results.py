@@ -77,11 +77,16 @@ class Reader:
 
 
 def _repeats_text(result: types.CallToolResult) -> bool:
-    """Most servers send their data twice: as text, and as itself or inside a wrapper with one key."""
+    """Most servers send their data twice: as text, a block for each item, and whole or in a wrapper with one key."""
     data = result.structured_content
-    for block in result.content:
-        if isinstance(block, types.TextContent):
-            with contextlib.suppress(ValueError):
-                if (isinstance(data, dict) and [*data] in (["result"], ["content"])) or json.loads(block.text) == data:
-                    return True
-    return False
+    texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
+    values = list(map(_parsed, texts))
+    forms = [data, *data.values()] if isinstance(data, dict) and len(data) == 1 else [data]
+    return bool(texts) and any(form in (*texts, *values, texts, values) for form in forms)
+
+
+def _parsed(text: str) -> object:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text

@@ -113,6 +113,7 @@ class Transport:
             headers={name: self._reveal(f"headers.{name}", value) for name, value in self._settings.headers.items()},
             timeout=None,  # calls have their own limit, and a stream of notifications may be silent for hours
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
+            mounts=dict.fromkeys(f"all://{host}" for host in ("localhost", "127.0.0.1", "[::1]")),  # past any proxy
             event_hooks={"response": [_name_refusal]},
         )
         if self.is_streamable_http:

@@ -13,6 +13,7 @@ from tests.models.helpers import after_tools, calling, tool
 from tests.support.canned import Canned
 from tests.support.client import eventually, streamed_text
 from tests.support.processes import Server
+from tests.support.sample_documents import png
 
 
 class Anthropic:
@@ -87,6 +88,34 @@ def test_a_task_is_delegated_and_signatures_go_back(setup):
     api.responses[:] = [reply("Yes.")]
     thread.wait("Sure?")
     assert "gogo done" in json.dumps(api.requests[-1])
+
+
+def test_the_default_tools_a_picture_and_a_result_schema_pass_through_the_whole_app(setup):
+    thread, api, reply = setup
+    (path,) = thread.upload(("chart.png", png(30, 20)))
+    schema = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
+    brief = {"description": "Count", "prompt": "Count.", "result_schema": schema}
+    look = reply(call=("read_file", {"path": path}))
+    api.responses[:] = [look, reply(call=("task", brief)), reply('{"n": 2}'), reply("Two.")]
+    assert thread.answer("Look.") == "Two."
+    assert thread.statuses() == ["completed"] and "required" in json.dumps(
+        api.requests[2].get("messages") or api.requests[2]["contents"]
+    )
+
+    _, looking, _, last = api.requests
+    assert all(json.dumps(body).count("iVBORw0KGgo") == 1 for body in (looking, last))
+    declared = last["tools"][0].get("functionDeclarations") or last["tools"]
+    (task,) = (each for each in declared if each["name"] == "task")
+    assert '"additionalProperties": true' in json.dumps(task) and len(declared) > 10
+    # Claude binds its thinking to all that came before it, so a history may only grow.
+    before, after = (without_markers(body.get("messages") or body["contents"]) for body in (looking, last))
+    assert after[: len(before)] == before and looking["tools"] == last["tools"]
+
+
+def without_markers(messages):
+    blocks = (block for each in messages for block in as_blocks(each.get("content") or each["parts"]))
+    plain = [{key: value for key, value in block.items() if key != "cache_control"} for block in blocks]
+    return [each | {"content": as_blocks(each["content"])} if "content" in each else each for each in plain]
 
 
 def test_a_cut_off_call_does_not_run(setup):
@@ -215,3 +244,48 @@ def test_limits_are_recognised_through_the_sdks(client, api, name, response, kin
     api.responses[:] = [response]
     with pytest.raises(kind):
         client(name, model_retries=0).ask()
+
+
+@pytest.mark.parametrize(
+    ("name", "is_asked"),
+    [("claude-opus-5", True), ("claude-opus-4-8", False), ("claude-haiku-4-5", False), ("prod", False)],
+)
+def test_only_a_model_that_thinks_anyway_is_asked_for_its_thoughts(client, api, name, is_asked):
+    api.responses[:] = [Anthropic.reply("Fine.")]
+    client(f"anthropic:{name}").ask()
+    assert ("thinking" in api.requests[0]) == is_asked
+
+
+@pytest.mark.parametrize(
+    ("name", "field", "refusal"),
+    [
+        (CLAUDE, "adaptive", "adaptive thinking is not supported on this model"),
+        (CLAUDE, "summarized", "thinking.display: Extra inputs are not permitted"),
+        (CLAUDE, "cache_control", "system.0.cache_control: Extra inputs are not permitted"),
+        (GEMINI, "thinkingConfig", "Thinking_config.include_thoughts is only enabled when thinking is enabled."),
+    ],
+)
+def test_what_nobody_asked_for_is_left_out_where_a_proxy_refuses_it(client, api, name, field, refusal):
+    fine = (Anthropic if name == CLAUDE else Google).reply("Fine.")
+    api.rule = lambda body: (400, refusal) if field in json.dumps(body) else fine
+    leadhand = client(name)
+    assert [leadhand.ask(tools=TOOLS).text for _ in range(2)] == ["Fine."] * 2 and len(api.requests) == 3
+
+
+def test_gemini_under_an_alias_takes_over_from_another_model(client, api):
+    refusal, placeholder = (400, "Function call is missing a thought_signature"), '"skip_thought_signature_validator"'
+    api.rule = lambda body: Google.reply("Fine.") if placeholder in json.dumps(body) else refusal
+    assert client(GEMINI).ask(after_tools([]), tools=TOOLS).text == "Fine."
+
+
+def test_a_prompt_that_is_overestimated_still_leaves_room_to_answer(client, api):
+    api.responses[:] = [Anthropic.reply("Fine.")]
+    client(CLAUDE).ask("привет всем " * 18_000)
+    assert api.requests[0]["max_tokens"] > 20_000
+
+
+def test_claude_under_a_deployment_name_has_room_to_write_unless_the_server_objects(client, api):
+    refusal = 400, "max_tokens: 32000 > 8192, which is the maximum allowed number of output tokens"
+    api.responses[:] = [refusal, Anthropic.reply("Fine.")]
+    assert client("anthropic:prod").ask().text == "Fine."
+    assert [body["max_tokens"] for body in api.requests] == [32_000, 4096]

@@ -9,6 +9,7 @@ from langchain_core.messages import HumanMessage
 from leadhand.models.failures import Overflow, ProviderError
 from leadhand.models.reply import as_message
 from tests.models.helpers import after_tools, calling, chunk, says, tool
+from tests.support.sites import Reply, Site
 
 RECORDED = Path(__file__).with_name("recorded")  # from llama.cpp, running SmolLM2
 
@@ -205,3 +206,11 @@ def test_the_recorded_overflow_is_known_for_one(client, api):
     api.responses[:] = [(error["code"], error["message"])]
     with pytest.raises(Overflow):
         client().ask()
+
+
+def test_the_query_of_a_base_url_goes_with_each_request(client, monkeypatch):
+    with Site() as site:
+        site.handle("/deployments/prod/chat/completions", lambda request: Reply(says()[0]))
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{site.url}/deployments/prod?api-version=2024-10-21")
+        assert client("openai:prod").ask().text == "Fine."
+    assert site.requests[0].target.endswith("?api-version=2024-10-21")

@@ -50,7 +50,9 @@ class Completions:
     async def stream(self, request: Request, reply: ReplyBuilder) -> None:
         reply.expect_markup()
         body = msgspec.json.encode(self._body(request))
-        url = yarl.URL(self.base_url) / "chat/completions"
+        url = (
+            (base := yarl.URL(self.base_url)).joinpath("chat/completions").with_query(base.query)
+        )  # Azure's api-version
         try:
             async with self._session.post(url, data=body, headers=self._headers) as response:
                 await self._read(response, reply)

@@ -23,6 +23,8 @@ OPTIONS: dict[str, Json] = {
     "anthropic": {"max_retries": 0, "stream_chunk_timeout": None},
     "google_genai": {"max_retries": 1},
 }
+UNLISTED_OUTPUT_TOKENS = 32_000  # for a deployment's own name, where LangChain's 4,096 would go on thinking alone
+GOOGLE_SIGNATURES = "__gemini_function_call_thought_signatures__"
 
 
 class Integration:
@@ -60,14 +62,19 @@ class Integration:
 
 
 def _for_anthropic(model: Any, request: Request) -> tuple[Any, list[Json]]:
+    profile = model.profile or {}
+    if not profile.get("max_output_tokens") and "uncapped" not in request.quirks:
+        request.max_output_tokens = request.max_output_tokens or UNLISTED_OUTPUT_TOKENS
     options: Json = {"max_tokens": request.output_limit(model.max_tokens)}
-    if "xhigh" in (model.profile or {}).get("reasoning_effort_levels", ()):  # these hide their thinking unless asked
+    # From Claude 5 on, models think by default and only hide it. Opus 4.7 and 4.8 would start to, at a price.
+    thinks = "xhigh" in profile.get("reasoning_effort_levels", ()) and not model.model.startswith("claude-opus-4")
+    if thinks and "no_thoughts" not in request.quirks:
         options["thinking"] = {"type": "adaptive", "display": "summarized"}
     if not request.tools:  # such as a summary, which no later request repeats
         return model.bind(**options), request.messages
     # Both providers refuse a history of calls to tools that the request does not define.
     bound = model.bind_tools(request.tools, tool_choice=None if request.may_call else {"type": "none"}, **options)
-    return bound, _with_cache_markers(request.messages)
+    return bound, request.messages if "no_cache_markers" in request.quirks else _with_cache_markers(request.messages)
 
 
 def _with_cache_markers(messages: list[Json]) -> list[Json]:
@@ -87,7 +94,8 @@ def _with_cache_markers(messages: list[Json]) -> list[Json]:
 def _for_google(model: Any, request: Request) -> tuple[Any, list[Json]]:
     from google.genai import types  # loaded with the model
 
-    options: Json = {"include_thoughts": True} if (model.profile or {}).get("reasoning_output") else {}
+    thinks = (model.profile or {}).get("reasoning_output") and "no_thoughts" not in request.quirks
+    options: Json = {"include_thoughts": True} if thinks else {}
     if limit := request.output_limit():
         options["max_output_tokens"] = limit
     # bind_tools would squeeze each schema into Gemini's older dialect, which has no references or free-form objects.
@@ -114,7 +122,14 @@ def _message(wire: Json) -> BaseMessage:
     blocks = [block for block in wire.get("blocks", []) if block.get("type") != "tool_use" or block["id"] in ids]
     if "".join(block.get("text", "") for block in blocks) != wire["content"]:
         blocks = []
-    return AIMessage(blocks or wire["content"], tool_calls=calls, additional_kwargs=wire.get("kwargs", {}))
+    # LangChain adds the placeholder only if a model's name shows its version, and wants it in standard base64.
+    placeholders = {
+        call["id"]: call["extra_content"]["google"]["thought_signature"].replace("_", "/")
+        for call in wire.get("tool_calls", [])
+        if "extra_content" in call
+    }
+    kwargs = ({GOOGLE_SIGNATURES: placeholders} if placeholders else {}) | wire.get("kwargs", {})
+    return AIMessage(blocks or wire["content"], tool_calls=calls, additional_kwargs=kwargs)
 
 
 def _absorb(chunk: AIMessageChunk, reply: ReplyBuilder) -> None:

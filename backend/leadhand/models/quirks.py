@@ -13,6 +13,8 @@ _TOLD = {
     "signature_required": r"missing a .?thought_signature",
     "no_stream_options": r"stream_options",
     "max_completion_tokens": r"Use 'max_completion_tokens'",
+    "no_thoughts": r"adaptive thinking|thinking\.(type|display)|include_thoughts",
+    "no_cache_markers": r"cache_control.{0,40}not (permitted|supported)",
 }
 _BAD_SIGNATURE = re.compile(r"(invalid|corrupted).{0,12}signature", re.IGNORECASE)
 _BAD_SCHEMA = re.compile(r"schema|function_declarations|\btools[.\[]\d", re.IGNORECASE)

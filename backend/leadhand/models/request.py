@@ -19,7 +19,6 @@ from leadhand.text import estimate_tokens, well_formed
 
 NO_RESULT = "This call has no result."
 IMAGE_TOKENS = 1500
-SMALLEST_OUTPUT_TOKENS = 256
 NOT_SIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}  # Google's own placeholder
 _WORD = re.compile(r"[一-鿿]{1,3}|[^\W一-鿿]+")
 
@@ -73,10 +72,13 @@ class Request:
         return sum(map(len, texts)) > tokens * 5 + 2000 and sum(len(_WORD.findall(t)) for t in texts) > tokens * 1.1
 
     def output_limit(self, default: int | None = None) -> int | None:
-        """Servers refuse a limit that does not fit in the window beside the prompt."""
+        """Servers refuse a limit that does not fit in the window beside the prompt.
+
+        An eighth is taken to be free: the estimate can be thrice too high, and a fuller history is summarised.
+        """
         if not (wanted := self.max_output_tokens or default):
             return None
-        return min(wanted, max(SMALLEST_OUTPUT_TOKENS, self.window - int(self.estimated_tokens() * 1.15)))
+        return min(wanted, max(self.window // 8, self.window - int(self.estimated_tokens() * 1.15)))
 
     def _texts(self) -> list[str]:
         texts = [message["content"] for message in self.messages if isinstance(message["content"], str)]

@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 from leadhand.settings import McpServer
 from tests.mcp.helpers import call, errors, is_running, names, naps, shell, stdio
-from tests.support.awaiting import awaited
 from tests.support.client import eventually
 
 
@@ -37,7 +36,6 @@ def test_each_failure_to_start_says_how_to_fix_it_and_keeps_secrets(connect, tmp
         noisy=shell('echo "$KEY"; echo "bad key $KEY" >&2; exit 7', env={"KEY": "hunter22"}),
     )
     error = errors(servers)
-    assert {status.state for status in awaited(servers.statuses())} == {"failed"}
     assert "Cannot run no-such-program: No such file or directory. Install it" in error["absent"]
     assert "env.KEY needs the variable MCP_TEST_UNSET" in error["unset"]
     assert "is not a folder" in error["nowhere"]

@@ -74,14 +74,14 @@ def test_what_a_server_demands_is_learnt_from_one_refusal(client, api, picture, 
 
 
 def test_images_follow_all_the_results_and_only_the_latest_readable_ones_are_sent(client, api, picture):
-    (fake := picture.with_name("text.jpeg")).write_text("Not an image")
+    (photo := picture.with_name("photo.jpg")).write_bytes(b"\xff\xd8\xff")
     api.responses[:] = [says()]
-    client().ask(after_tools([picture, picture], [fake, picture.with_name("gone.png"), picture]))
+    client().ask(after_tools([picture, picture], [photo, picture.with_name("gone.png"), picture]))
     *_, first, second, shown = api.requests[0]["messages"]
     assert "only the latest 4" in first["content"]
-    assert "no longer holds an image" in second["content"] and "gone.png is not shown" in second["content"]
+    assert "data:image/jpeg;" in str(shown) and "gone.png is not shown" in second["content"]
     assert (shown["role"], images_in(shown)) == ("user", 2)
-    assert second["tool_call_id"] in shown["content"][2]["text"]
+    assert second["tool_call_id"] in shown["content"][4]["text"]
 
 
 @pytest.mark.parametrize(

@@ -49,10 +49,10 @@ def test_the_first_configured_provider_is_chosen(web, environment, site):
 
 def test_tavily(run, service, site):
     client = service("tavily", {"results": [{"title": "vector<int>", "url": URL, "content": "a\n b"}]})
-    assert run(client.search("中 & b", 99)) == [Hit("vector<int>", URL, "a b")]
+    assert run(client.search("中 & b")) == [Hit("vector<int>", URL, "a b")]
     [seen] = site.requests
     assert (seen.method, seen.headers["Authorization"]) == ("POST", f"Bearer {KEY}")
-    assert json.loads(seen.body) == {"query": "中 & b", "max_results": 20}
+    assert json.loads(seen.body) == {"query": "中 & b", "max_results": 8}
 
 
 def test_brave(run, service, site):
@@ -66,9 +66,9 @@ def test_brave(run, service, site):
 
 
 def test_searxng(run, service, site):
-    results = [{"title": "T", "url": url} for url in ("magnet:?xt=1", URL, URL, URL + "2", URL + "3")]
+    results = [{"title": "T", "url": url} for url in ("magnet:?xt=1", URL, URL, *(f"{URL}{n}" for n in range(9)))]
     client = service("searxng", {"results": results, "unresponsive_engines": [["bing", "timeout"]]})
-    assert run(client.search("css !important", 2)) == [Hit("T", URL, ""), Hit("T", URL + "2", "")]
+    assert run(client.search("css !important")) == [Hit("T", f"{URL}{n}", "") for n in ("", *range(7))]
     assert site.requests[0].fields == {"q": "css '!important'", "format": "json"}
 
 

@@ -18,7 +18,7 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from leadhand.mcp.results import Reader
 from leadhand.mcp.transport import Transport, root_cause
-from leadhand.mcp.values import Output, State, Status
+from leadhand.mcp.values import Output, Status
 from leadhand.settings import McpServer
 from leadhand.text import well_formed
 
@@ -37,7 +37,6 @@ class Connection:
         self._client: Client | None = None
         # Older servers crash on the probe that "auto" opens with, except where each request stands alone.
         self._mode = "auto" if self._transport.is_streamable_http else "legacy"
-        self._state: State = "connecting"
         self._error = ""
         self._failures = 0
         self._retry_at = math.inf
@@ -50,14 +49,14 @@ class Connection:
 
     def retry(self) -> None:
         if self.may_retry:
-            self._state, self._retry_at = "connecting", math.inf
+            self._retry_at = math.inf
             self._settled.clear()
             self._wanted.set()
 
     async def status(self) -> Status:
         while not self._settled.is_set():
             await self._settled.wait()
-        return Status(self._name, self._state, len(self.tools), self._error)
+        return Status(self._name, len(self.tools), self._error)
 
     async def run(self) -> None:
         try:
@@ -65,7 +64,6 @@ class Connection:
                 mode = self._mode
                 await self._hold_session()
                 if mode != self._mode:
-                    self._state = "connecting"
                     continue
                 logger.warning("MCP server %s: %s", self._name, self._error)
                 self._retry_at = time.monotonic() + min(2**self._failures - 1, _MAX_RETRY_SECONDS)
@@ -74,7 +72,7 @@ class Connection:
                 self._settled.set()
                 await self._wanted.wait()
         finally:
-            self._state, self._error, self._retry_at = "failed", "Leadhand is stopping.", math.inf
+            self._error, self._retry_at = "Leadhand is stopping.", math.inf
             self._settled.set()
 
     async def call(self, tool: str, args: dict[str, Any], resend: bool = True) -> Output:
@@ -115,14 +113,14 @@ class Connection:
         """Returns when the session is over and its process is gone, with the reason in `_error`."""
         seconds = self._settings.connect_timeout_seconds
         self._error = f"It did not get ready in {seconds:g} s. If it is only slow, raise connect_timeout_seconds."
-        self._started = time.time()
+        self._started, has_worked = time.time(), False
         try:
             async with anyio.create_task_group() as self._session:
                 self._session.cancel_scope.deadline = anyio.current_time() + seconds
                 async with self._new_client() as client:
                     await self._list_tools(client)
                     self._session.cancel_scope.deadline = math.inf
-                    self._client, self._state, self._error = client, "ready", ""
+                    self._client, self._error, has_worked = client, "", True
                     self._settled.set()
                     self._session.start_soon(self._subscribe, client)
                     await self._follow_tools(client)
@@ -131,9 +129,9 @@ class Connection:
             if isinstance(cause := root_cause(error), MCPError) and cause.code in _HANDSHAKE_REFUSALS:
                 self._mode = "auto"
         finally:
-            if self._state == "connecting":
+            if not has_worked:
                 self._failures = max(self._failures, 1)  # only a session that worked is replaced at once
-            self._client, self._state = None, "failed"
+            self._client = None
             self._settled.clear()
         self._error += await self._transport.last_words()
 

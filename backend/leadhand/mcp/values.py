@@ -1,9 +1,7 @@
 """What the rest of Leadhand sees of MCP, free of the SDK's types."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
-
-State = Literal["connecting", "ready", "failed"]
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -33,6 +31,5 @@ class Output:
 @dataclass(frozen=True)
 class Status:
     server: str
-    state: State
     tools: int
     error: str

@@ -2,18 +2,14 @@
 
 import asyncio
 import base64
-import re
 from collections.abc import Sequence, Set
 from pathlib import Path
 
 from langchain_core.messages import BaseMessage, ToolMessage
 
 from leadhand.events import Json
-from leadhand.text import well_formed
 
 MOST_IMAGES = 4
-LARGEST_BYTES = 20_000_000
-_KINDS = re.compile(rb"(?P<png>\x89PNG)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8)|(?P<webp>RIFF....WEBP)", re.DOTALL)
 Images = dict[str, list[Json | str]]  # by call id: a content block, or the words that stand in for it
 
 
@@ -36,20 +32,16 @@ async def load_images(history: Sequence[BaseMessage], quirks: Set[str]) -> Image
         else:
             shown = await asyncio.to_thread(_read, path)
         if isinstance(shown, str):
-            shown = f"[The image {well_formed(path.name)} is not shown: {shown}.]"
+            shown = f"[The image {path.name} is not shown: {shown}.]"
         images.setdefault(call_id, []).append(shown)
     return images
 
 
 def _read(path: Path) -> Json | str:
-    """The file was checked when the tool ran, but may have changed since."""
+    """The file is Leadhand's own checked copy, which no command can reach."""
     try:
-        if path.stat().st_size > LARGEST_BYTES:
-            return f"it is larger than {LARGEST_BYTES // 10**6} MB"
-        data = path.read_bytes() if path.is_file() else b""
+        data = base64.b64encode(path.read_bytes()).decode()
     except OSError:
         return "its file is missing"
-    if not (kind := _KINDS.match(data)):
-        return "its file no longer holds an image"
-    url = f"data:image/{kind.lastgroup};base64,{base64.b64encode(data).decode()}"
-    return {"type": "image_url", "image_url": {"url": url}}
+    kind = path.suffix[1:].replace("jpg", "jpeg")
+    return {"type": "image_url", "image_url": {"url": f"data:image/{kind};base64,{data}"}}

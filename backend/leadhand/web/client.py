@@ -31,9 +31,9 @@ class Web:
     async def fetch(self, url: str) -> Page:
         return await self._session(self._checked).fetch(url)
 
-    async def search(self, query: str, count: int = 8) -> list[Hit]:
+    async def search(self, query: str) -> list[Hit]:
         """An empty list means that the service searched and found nothing. Any failure is an error."""
-        return await self._search.find(self._session(self._trusted), query, count)
+        return await self._search.find(self._session(self._trusted), query)
 
     async def relay(self, listener: socket.socket, visits: Visits) -> None:
         """Serves an HTTP proxy until cancelled. The listener stays the caller's to close."""

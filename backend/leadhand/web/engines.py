@@ -10,7 +10,7 @@ from urllib.parse import parse_qs, quote, urlsplit
 
 from leadhand.web.results import Hit, WebError
 
-Options = dict[str, Any]
+HITS = 8
 
 
 @dataclass(frozen=True)
@@ -18,11 +18,11 @@ class Engine:
     name: str
     url_variable: str
     default_url: str
-    method: str
     path: str
-    request: Callable[[str, int, str], Options]
+    request: Callable[[str, str], dict[str, Any]]
     read: Callable[[bytes], list[Hit]]
-    seconds_apart: float
+    seconds_apart: float = 0.05
+    method: str = "GET"
     key_variable: str = ""
     advice: Mapping[int, str] = field(default_factory=dict)
 
@@ -83,12 +83,11 @@ TAVILY = Engine(
     default_url="https://api.tavily.com",
     method="POST",
     path="search",
-    request=lambda query, count, key: {
-        "json": {"query": query, "max_results": count},
+    request=lambda query, key: {
+        "json": {"query": query, "max_results": HITS},
         "headers": {"Authorization": f"Bearer {key}"},
     },
     read=_read_tavily,
-    seconds_apart=0.05,
     key_variable="TAVILY_API_KEY",
     advice={401: "Check TAVILY_API_KEY.", 432: "The plan is used up.", 433: "The spending limit is reached."},
 )
@@ -96,14 +95,12 @@ BRAVE = Engine(
     name="Brave",
     url_variable="BRAVE_BASE_URL",
     default_url="https://api.search.brave.com",
-    method="GET",
     path="res/v1/web/search",
-    request=lambda query, count, key: {
-        "params": {"q": query, "count": count, "text_decorations": "false", "result_filter": "web"},
+    request=lambda query, key: {
+        "params": {"q": query, "count": HITS, "text_decorations": "false", "result_filter": "web"},
         "headers": {"X-Subscription-Token": key, "Accept": "application/json"},
     },
     read=_read_brave,
-    seconds_apart=0.05,
     key_variable="BRAVE_API_KEY",
     advice={
         401: "Check BRAVE_API_KEY.",
@@ -115,9 +112,8 @@ SEARXNG = Engine(
     name="SearXNG",
     url_variable="SEARXNG_URL",
     default_url="",
-    method="GET",
     path="search",
-    request=lambda query, count, key: {"params": {"q": _without_bangs(query), "format": "json"}},
+    request=lambda query, key: {"params": {"q": _without_bangs(query), "format": "json"}},
     read=_read_searxng,
     seconds_apart=0.25,
     advice={403: "Its JSON format is off by default: add json to search.formats in its settings.yml."},
@@ -128,7 +124,7 @@ DUCKDUCKGO = Engine(
     default_url="https://html.duckduckgo.com",
     method="POST",
     path="html/",
-    request=lambda query, count, key: {"data": {"q": _without_bangs(query), "b": "", "kl": "wt-wt"}},
+    request=lambda query, key: {"data": {"q": _without_bangs(query), "b": "", "kl": "wt-wt"}},
     read=_read_duckduckgo,
     seconds_apart=1,
     advice=dict.fromkeys((202, 403, 418), "It is blocking automated searches."),
@@ -137,10 +133,9 @@ WIKIPEDIA = Engine(
     name="Wikipedia",
     url_variable="WIKIPEDIA_BASE_URL",
     default_url="https://en.wikipedia.org",
-    method="GET",
     path="w/api.php",
-    request=lambda query, count, key: {
-        "params": {"action": "query", "list": "search", "srsearch": query, "srlimit": count, "format": "json"}
+    request=lambda query, key: {
+        "params": {"action": "query", "list": "search", "srsearch": query, "srlimit": HITS, "format": "json"}
     },
     read=_read_wikipedia,
     seconds_apart=0.2,

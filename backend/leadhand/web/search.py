@@ -12,14 +12,13 @@ from typing import TYPE_CHECKING
 from leadhand.errors import InvalidInput, SetupError
 from leadhand.text import clip, well_formed
 from leadhand.web.addresses import web_url
-from leadhand.web.engines import BRAVE, DUCKDUCKGO, SEARXNG, TAVILY, WIKIPEDIA, Engine
+from leadhand.web.engines import BRAVE, DUCKDUCKGO, HITS, SEARXNG, TAVILY, WIKIPEDIA, Engine
 from leadhand.web.results import Hit, WebError
 
 if TYPE_CHECKING:
-    from leadhand.web.session import Answer, Session
+    from leadhand.web.session import Session
 
 MAX_QUERY_CHARACTERS = 400
-MAX_HITS = 20
 ATTEMPTS = 4
 ANSWER_SECONDS = 30
 TOTAL_SECONDS = 150
@@ -39,18 +38,18 @@ class Search:
         self._service = _Service(engines.get(self.provider, DUCKDUCKGO))
         self._fallback = _Service(WIKIPEDIA) if self.provider == "keyless" else None
 
-    async def find(self, session: "Session", query: str, count: int) -> list[Hit]:
-        query, count = " ".join(well_formed(query).split()), min(max(count, 1), MAX_HITS)
+    async def find(self, session: "Session", query: str) -> list[Hit]:
+        query = " ".join(well_formed(query).split())
         if not 0 < len(query) <= MAX_QUERY_CHARACTERS:
             raise InvalidInput(f"A query needs 1 to {MAX_QUERY_CHARACTERS} characters, and this has {len(query)}.")
         try:
-            return await self._service.find(session, query, count)
+            return await self._service.find(session, query)
         except WebError as failure:
             if not self._fallback:
                 raise
             self._service.pace.rest(str(failure))  # asking again only prolongs a block
             try:
-                if hits := await self._fallback.find(session, query, count):
+                if hits := await self._fallback.find(session, query):
                     return [replace(hit, title=f"{hit.title} {FALLBACK_LABEL}") for hit in hits]
                 second = "Wikipedia, the fallback, has nothing on this."
             except WebError as error:
@@ -103,34 +102,32 @@ class _Service:
             ) from None
         self._url = base.with_path(base.path.rstrip("/").removesuffix("/search")) / engine.path
 
-    async def find(self, session: "Session", query: str, count: int) -> list[Hit]:
+    async def find(self, session: "Session", query: str) -> list[Hit]:
         name = self._engine.name
         try:
             async with asyncio.timeout(TOTAL_SECONDS):
-                answer = await self._ask(session, query, count)
-            hits = {
-                hit.url: _tidy(hit) for hit in self._engine.read(answer.body) if re.match(r"https?://\S+$", hit.url)
-            }
+                body = await self._ask(session, query)
+            hits = {hit.url: _tidy(hit) for hit in self._engine.read(body) if re.match(r"https?://\S+$", hit.url)}
         except TimeoutError as error:
             raise WebError(f"{name} did not answer in time.") from error
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise WebError(f"{name} sent something other than search results.") from error
-        return list(hits.values())[:count]
+        return list(hits.values())[:HITS]
 
-    async def _ask(self, session: "Session", query: str, count: int) -> "Answer":
+    async def _ask(self, session: "Session", query: str) -> bytes:
         engine = self._engine
         for attempt in range(ATTEMPTS):
             await self.pace.turn()
             async with asyncio.timeout(ANSWER_SECONDS):
-                answer = await session.ask(engine.method, self._url, **engine.request(query, count, self._key))
+                answer, body = await session.ask(engine.method, self._url, **engine.request(query, self._key))
             if answer.status == 200:
-                return answer
+                return body
             wait = _asked_wait(answer.headers)
             if answer.status not in (429, 502, 503, 504) or (wait or 0) > REST_SECONDS:
                 break
             self.pace.slow_down(2**attempt if wait is None else wait)
         advice = {429: "Its rate limit or quota is reached.", **engine.advice}.get(answer.status, "")
-        detail = answer.body.decode(errors="replace") if "json" in answer.headers.get("Content-Type", "") else ""
+        detail = body.decode(errors="replace") if "json" in answer.headers.get("Content-Type", "") else ""
         detail = clip(detail.replace(self._key, "[key]") if self._key else detail, 300)
         raise WebError(" ".join(f"{engine.name} answered HTTP {answer.status}. {advice} {detail}".split()))
 

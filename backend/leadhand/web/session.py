@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import aiohttp
@@ -24,13 +23,6 @@ _HEADERS = {
     "Accept": "text/html,application/xhtml+xml,*/*;q=0.8",
     "Accept-Language": "en,*;q=0.5",
 }
-
-
-@dataclass(frozen=True)
-class Answer:
-    status: int
-    headers: Mapping[str, str]
-    body: bytes
 
 
 class _Connector(aiohttp.BaseConnector):
@@ -60,11 +52,11 @@ class Session:
     async def close(self) -> None:
         await self._client.close()
 
-    async def ask(self, method: str, url: URL, **options: Any) -> Answer:
+    async def ask(self, method: str, url: URL, **options: Any) -> tuple[aiohttp.ClientResponse, bytes]:
         """One request. A redirect is not followed, because the headers may hold a key."""
         try:
             async with await self._send(method, url, **options) as response:
-                return Answer(response.status, response.headers, await _body(response))
+                return response, await _body(response)
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise _broken(url.origin(), error) from error
 

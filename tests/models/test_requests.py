@@ -9,6 +9,7 @@ from langchain_core.messages import HumanMessage
 from leadhand.models.failures import Overflow, ProviderError
 from leadhand.models.reply import as_message
 from tests.models.helpers import after_tools, calling, chunk, says, tool
+from tests.support.sites import Reply, Site
 
 RECORDED = Path(__file__).with_name("recorded")  # from llama.cpp, running SmolLM2
 
@@ -73,14 +74,14 @@ def test_what_a_server_demands_is_learnt_from_one_refusal(client, api, picture, 
 
 
 def test_images_follow_all_the_results_and_only_the_latest_readable_ones_are_sent(client, api, picture):
-    (fake := picture.with_name("text.jpeg")).write_text("Not an image")
+    (photo := picture.with_name("photo.jpg")).write_bytes(b"\xff\xd8\xff")
     api.responses[:] = [says()]
-    client().ask(after_tools([picture, picture], [fake, picture.with_name("gone.png"), picture]))
+    client().ask(after_tools([picture, picture], [photo, picture.with_name("gone.png"), picture]))
     *_, first, second, shown = api.requests[0]["messages"]
     assert "only the latest 4" in first["content"]
-    assert "no longer holds an image" in second["content"] and "gone.png is not shown" in second["content"]
+    assert "data:image/jpeg;" in str(shown) and "gone.png is not shown" in second["content"]
     assert (shown["role"], images_in(shown)) == ("user", 2)
-    assert second["tool_call_id"] in shown["content"][2]["text"]
+    assert second["tool_call_id"] in shown["content"][4]["text"]
 
 
 @pytest.mark.parametrize(
@@ -205,3 +206,11 @@ def test_the_recorded_overflow_is_known_for_one(client, api):
     api.responses[:] = [(error["code"], error["message"])]
     with pytest.raises(Overflow):
         client().ask()
+
+
+def test_the_query_of_a_base_url_goes_with_each_request(client, monkeypatch):
+    with Site() as site:
+        site.handle("/deployments/prod/chat/completions", lambda request: Reply(says()[0]))
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{site.url}/deployments/prod?api-version=2024-10-21")
+        assert client("openai:prod").ask().text == "Fine."
+    assert site.requests[0].target.endswith("?api-version=2024-10-21")

@@ -3,7 +3,7 @@ BIN := .venv/bin
 UV ?= $(or $(shell command -v uv),.uv/bin/uv)
 INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraints requirements.lock --compile-bytecode
 
-.PHONY: install run demo test test-model lint bench wheel lock
+.PHONY: install run demo test test-model lint bench wheel lock messages screenshot
 
 install: .venv/installed
 
@@ -29,6 +29,14 @@ lint: .venv/installed-dev
 
 bench: install | $(UV)
 	UV=$(UV) $(BIN)/python -m benchmarks.bench $(ARGS)
+
+screenshot: .venv/installed-dev
+	$(BIN)/python -m scripts.screenshot
+
+messages: .venv/installed-dev
+	$(BIN)/pybabel -q extract -F frontend/locales/babel.cfg -k translatable --no-location --no-wrap -o .venv/messages.pot .
+	$(BIN)/pybabel -q update -i .venv/messages.pot -d frontend/locales --no-wrap --no-fuzzy-matching --ignore-obsolete \
+		--ignore-pot-creation-date $(ARGS)
 
 wheel: | $(UV)
 	$(UV) build --quiet --wheel --python $(PYTHON)

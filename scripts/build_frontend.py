@@ -1,4 +1,4 @@
-"""Build hook: takes the local copy of htmx from its makers' npm package, and puts frontend/ in the wheel."""
+"""Build hook: takes htmx from its makers' npm package, and puts frontend/ and examples/ in the wheel."""
 
 import base64
 import hashlib
@@ -50,3 +50,4 @@ class FrontendHook(BuildHookInterface):
             fetch_htmx()
         if version != "editable":
             build_data["force_include"][str(FRONTEND)] = "leadhand/frontend"
+            build_data["force_include"][str(FRONTEND.with_name("examples"))] = "leadhand/examples"

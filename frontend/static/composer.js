@@ -1,4 +1,6 @@
-// The message box: sending, and files from the picker, a drop or a paste.
+// The message box: sending, the examples, and files from the picker, a drop or a paste.
+
+import { showProblem, words } from "./requests.js";
 
 const form = document.getElementById("composer");
 const { text, files: picker, nonce } = form.elements;
@@ -22,9 +24,9 @@ function setAttached(files) {
 function chip(file) {
   const item = document.createElement("li");
   const remove = Object.assign(document.createElement("button"), { type: "button", textContent: "×" });
-  remove.ariaLabel = `Remove ${file.name}`;
+  remove.ariaLabel = `${words.remove} ${file.name}`;
   remove.onclick = () => setAttached(attached.filter((other) => other !== file));
-  item.append(file.name, remove);
+  item.append(Object.assign(document.createElement("span"), { textContent: file.name }), remove);
   return item;
 }
 
@@ -34,7 +36,19 @@ function attachFrom(transfer, event) {
   setAttached([...attached, ...transfer.files]);
 }
 
-export function startComposer(showProblem) {
+async function useExample(example) {
+  text.value = example.querySelector("[data-request]").textContent;
+  const names = example.dataset.files.split(" ").filter(Boolean);
+  const sample = async (name) => new File([await (await fetch(`/static/examples/${name}`)).blob()], name);
+  try {
+    setAttached(await Promise.all(names.map(sample)));
+  } catch {
+    showProblem(form, words.unreachable);
+  }
+  text.focus();
+}
+
+export function startComposer(onSent) {
   // A draft outlasts a reload, and the move to a new conversation's own address.
   const draftKey = new URL(form.action).pathname;
   text.value ||= sessionStorage.getItem(draftKey) ?? "";
@@ -47,22 +61,31 @@ export function startComposer(showProblem) {
     if (!event.clipboardData.types.includes("text/plain")) attachFrom(event.clipboardData, event);
   });
   document.addEventListener("drop", (event) => attachFrom(event.dataTransfer, event));
-  document.addEventListener("dragover", (event) => event.preventDefault());
-
-  text.addEventListener("keydown", (event) => {
-    // Safari reports the Enter that ends an IME composition only through keyCode 229.
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing || event.keyCode === 229) return;
+  document.addEventListener("dragover", (event) => {
+    if (!event.dataTransfer.types.includes("Files")) return;
     event.preventDefault();
-    form.requestSubmit(document.getElementById("send"));
+    form.classList.add("dropping");
+  });
+  for (const end of ["drop", "dragleave"]) document.addEventListener(end, () => form.classList.remove("dropping"));
+  for (const example of document.querySelectorAll(".example")) example.onclick = () => useExample(example);
+  const more = document.getElementById("more-options");
+  more.onclick = () => (more.ariaExpanded = more.ariaExpanded !== "true");
+  form.addEventListener("invalid", () => (more.ariaExpanded = true), true);
+
+  document.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || event.shiftKey || !event.target.matches("#message, .editing textarea")) return;
+    // Safari reports the Enter that ends an IME composition only through keyCode 229.
+    if (event.isComposing || event.keyCode === 229) return;
+    event.preventDefault();
+    event.target.form.requestSubmit();
   });
 
   form.addEventListener("htmx:before:request", (event) => {
-    const limit = form.dataset.maxMegabytes;
-    if (attached.reduce((bytes, file) => bytes + file.size, 0) > limit * 1e6) {
-      showProblem(`The files are over the limit of ${limit} MB for one message.`);
+    if (attached.reduce((bytes, file) => bytes + file.size, 0) > form.dataset.maxMegabytes * 1e6) {
+      showProblem(form, form.dataset.tooLarge);
       event.preventDefault();
     } else if (new Blob([text.value]).size > 1e6) {
-      showProblem("The message is over 1 MB. Attach it as a file.");
+      showProblem(form, words.tooLong);
       event.preventDefault();
     } else if (!text.value.trim() && !attached.length) {
       event.preventDefault();
@@ -75,6 +98,6 @@ export function startComposer(showProblem) {
     if (detail.ctx.response.status >= 400) return;
     if (text.value.startsWith(sending.text)) text.value = text.value.slice(sending.text.length);
     setAttached(attached.filter((file) => !sending.files.includes(file)));
-    document.getElementById("scroller").scrollTo(0, Number.MAX_SAFE_INTEGER);
+    onSent();
   });
 }

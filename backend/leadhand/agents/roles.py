@@ -12,32 +12,33 @@ from leadhand.errors import SetupError
 from leadhand.settings import Role, Settings
 from leadhand.state.agent import Agent
 from leadhand.subagents.turn import roles_above
+from leadhand.text import translatable
 from leadhand.tools import TOOLSETS
 from leadhand.tools.skills import load_skill
 
 WORKING = ["files", "shell", "web", "mcp", "planning"]
 BUILT_IN = {
-    "lead_agent": Role(description="Answers, and delegates", tools=[*WORKING, "task", "async"]),
-    "orchestrator": Role(description="Directs long-lived agents", tools=[*WORKING, "orchestration"]),
-    "general-purpose": Role(description="Works through any self-contained job, with every tool"),
+    "lead_agent": Role(description=translatable("Answers, and delegates"), tools=[*WORKING, "task", "async"]),
+    "orchestrator": Role(description=translatable("Directs long-lived agents"), tools=[*WORKING, "orchestration"]),
+    "general-purpose": Role(description=translatable("Works through any self-contained job, with every tool")),
     "bash": Role(
-        description="Runs shell commands and reports what they did",
+        description=translatable("Runs shell commands and reports what they did"),
         prompt=render("roles/bash"),
         tools=["files", "shell"],
         skills=[],
     ),
     "researcher": Role(
-        description="Finds and reads sources, on the web and in files, and cites them",
+        description=translatable("Finds and reads sources, on the web and in files, and cites them"),
         prompt=render("roles/researcher"),
         tools=["files", "web", "mcp", "planning"],
     ),
     "coder": Role(
-        description="Changes code and runs its tests",
+        description=translatable("Changes code and runs its tests"),
         prompt=render("roles/coder"),
         tools=["files", "shell", "web", "planning"],
     ),
     "analyst": Role(
-        description="Gets figures and charts from data, with Python",
+        description=translatable("Gets figures and charts from data, with Python"),
         prompt=render("roles/analyst"),
         tools=["files", "shell", "planning"],
     ),

@@ -24,6 +24,10 @@ def convert(data: bytes, treatment: Treatment) -> str | Picture:
             from leadhand.documents.pdf import read_pdf
 
             return read_pdf(data)
+        case "page":
+            from leadhand.documents.pdf import draw_page
+
+            return draw_page(data, treatment.page)
         case "office":
             from leadhand.documents.office import read_office
 

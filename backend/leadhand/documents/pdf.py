@@ -1,26 +1,42 @@
-"""A PDF's text, page by page."""
+"""A PDF's text, page by page, or a picture of one page."""
 
 import contextlib
+import io
 import math
 import statistics
 
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
 from pypdfium2 import raw
 
-from leadhand.documents.source import Unreadable, damaged, encrypted
+from leadhand.documents.source import Picture, Unreadable, damaged, encrypted
 
+_PAGE_PIXELS = 1500
 _STAMP_CHARACTERS = 40  # a scan often carries a page number or the scanner's name as real text
 _SCANNED = "[This page is a picture, probably a scan. Any text in the picture is missing here.]"
 
 
-def read_pdf(data: bytes) -> str:
+def draw_page(data: bytes, number: int) -> Picture:
+    with _opened(data) as document:
+        if not 0 < number <= len(document):
+            raise Unreadable(f"has no page {number}.")
+        page = document[number - 1]
+        image = page.render(scale=_PAGE_PIXELS / max(page.get_size())).to_pil()
+        image.save(file := io.BytesIO(), "PNG", compress_level=1)
+        return Picture(file.getvalue(), ".png", image.width, image.height, len(document))
+
+
+def _opened(data: bytes) -> "contextlib.closing[pdfium.PdfDocument]":
     try:
         document = pdfium.PdfDocument(data)
     except pdfium.PdfiumError as error:
         locked = error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY)
         raise encrypted() if locked else damaged("PDF", error) from None
-    with contextlib.closing(document):
-        document.init_forms()
+    document.init_forms()
+    return contextlib.closing(document)
+
+
+def read_pdf(data: bytes) -> str:
+    with _opened(data) as document:
         pages = [_page_text(document, index) for index in range(len(document))]
     if _SCANNED in pages and set(pages) <= {_SCANNED, ""}:
         raise Unreadable(

@@ -8,6 +8,7 @@ import threading
 from collections import OrderedDict
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from typing import cast
 
 from leadhand.documents.pool import Failed, Outcome, Pool
 from leadhand.documents.source import Picture, Treatment, Unreadable, choose_treatment, is_document, text_of
@@ -44,11 +45,19 @@ class Documents:
         if len(data) > MAX_BYTES:
             raise InvalidInput(f"{name} is over {MAX_BYTES // 10**6} MB, too large to read. Split it in the shell.")
         treatment = choose_treatment(data, name, media_type, url, keep_html)
-        small = len(data) <= _BYTES_ON_THE_LOOP
-        if small and treatment.kind == "text":
+        if len(data) <= _BYTES_ON_THE_LOOP and treatment.kind == "text":
             with contextlib.suppress(InvalidInput):  # binary: a converter says what it is
                 return text_of(data, treatment.charset)
-        hashed = hashlib.sha256(data) if small else await asyncio.to_thread(hashlib.sha256, data)
+        return await self._converted(data, name, treatment)
+
+    async def page(self, data: bytes, name: str, number: int) -> Picture:
+        """One page of a PDF, counted from 1."""
+        return cast(Picture, await self._converted(data, name, Treatment("page", page=number)))
+
+    async def _converted(self, data: bytes, name: str, treatment: Treatment) -> str | Picture:
+        hashed = (
+            hashlib.sha256(data) if len(data) <= _BYTES_ON_THE_LOOP else await asyncio.to_thread(hashlib.sha256, data)
+        )
         outcome = await asyncio.wrap_future(self._join((hashed.digest(), treatment), data))
         if isinstance(outcome, Unreadable):
             raise InvalidInput(f"{name} {outcome}")

@@ -28,6 +28,7 @@ class Picture:
     suffix: str
     width: int
     height: int
+    pages: int = 1  # of the PDF that it shows a page of
 
 
 class Unreadable(Exception):
@@ -47,7 +48,7 @@ def is_document(name: str) -> bool:
     return bool(_DOCUMENT_SUFFIX.fullmatch(PurePath(name).suffix.lower()))
 
 
-Kind = Literal["pdf", "office", "picture", "html", "text"]
+Kind = Literal["pdf", "page", "office", "picture", "html", "text"]
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Treatment:
     kind: Kind
     charset: str = ""
     url: str = ""
+    page: int = 0
 
 
 def choose_treatment(data: bytes, name: str, media_type: str, url: str, keep_html: bool) -> Treatment:

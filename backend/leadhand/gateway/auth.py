@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from leadhand.gateway.pages.templates import page
 from leadhand.settings import Settings
 
-_PAGE = re.compile(r"/|/threads/[\w-]+")
+_PAGE = re.compile(r"/|/settings|/threads/[\w-]+")
 COOKIE_SECONDS = 30 * 24 * 3600
 
 
@@ -64,6 +64,7 @@ class Access:
             message = "The key is missing or wrong. Send it as x-api-key or a Bearer token, or sign in again."
             return _refuse(HTTPStatus.UNAUTHORIZED, message)
         return page(
+            request,
             "sign_in.html",
             HTTPStatus.UNAUTHORIZED,
             wrong="token" in request.query_params,

@@ -16,8 +16,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from leadhand.errors import Conflict, InvalidInput, LeadhandError, NotFound
 from leadhand.gateway.api import files, runs, tasks, threads
 from leadhand.gateway.auth import Access
-from leadhand.gateway.pages import routes as pages
-from leadhand.gateway.pages.templates import FRONTEND, page
+from leadhand.gateway.frontend import EXAMPLES, FRONTEND
+from leadhand.gateway.pages import actions, chat, panes, previews, settings
+from leadhand.gateway.pages.languages import language_of, translations
+from leadhand.gateway.pages.templates import page
 from leadhand.gateway.services import Services
 from leadhand.text import well_formed
 
@@ -35,13 +37,24 @@ def make_gateway(services: Services, key: str) -> FastAPI:
     app.get("/health")(health)
     for module in (runs, threads, tasks, files):
         app.include_router(module.router, prefix="/api")
-    app.include_router(pages.router, include_in_schema=False)
-    app.mount("/static", StaticFiles(directory=FRONTEND / "static"))
+    for pages in (chat, actions, panes, previews, settings):
+        app.include_router(pages.router, include_in_schema=False)
+    app.mount("/static/examples", StaticFiles(directory=EXAMPLES))
+    app.mount("/static", CheckedFiles(directory=FRONTEND / "static"))
     app.exception_handler(LeadhandError)(_explain)
     app.exception_handler(RequestValidationError)(_explain_invalid_request)
     app.add_middleware(SizeLimit, upload_megabytes=services.settings.max_upload_megabytes)
     app.add_middleware(Access, settings=services.settings, key=key)
     return app
+
+
+class CheckedFiles(StaticFiles):
+    """Left to guess, a browser would run the old scripts against the new pages after an upgrade."""
+
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers["Cache-Control"] = "no-cache"
+        return response
 
 
 class HttpServer(uvicorn.Server):
@@ -84,8 +97,10 @@ class SizeLimit:
 
 async def _explain(request: Request, error: Exception) -> Response:
     status, message = STATUSES.get(type(error), HTTPStatus.SERVICE_UNAVAILABLE), well_formed(str(error))
-    if request.method == "GET" and not request.url.path.startswith("/api/") and "hx-request" not in request.headers:
-        return page("error.html", status, message=message)
+    if "hx-request" in request.headers:
+        message = translations(language_of(request)).gettext(message)
+    elif request.method == "GET" and not request.url.path.startswith("/api/"):
+        return page(request, "error.html", status, message=message)
     return JSONResponse({"detail": message}, status)
 
 

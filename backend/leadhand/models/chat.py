@@ -24,12 +24,12 @@ from leadhand.models.limiter import Limiter
 from leadhand.models.quirks import FOR_ONE_CALL, quirks_shown_by
 from leadhand.models.reply import Listener, ReplyBuilder, Unheard, as_message
 from leadhand.models.request import Request
-from leadhand.text import clip
+from leadhand.text import clip, translatable
 
 BROKEN_OFF = ("error", "other", "abort", "insufficient_system_resource", "network_error")
 REST_SECONDS = 60  # for which a model that used up its retries is tried after its fallbacks
 REFUSALS_PER_RETRY = 4  # bounds a call that is throttled again and again while others are served
-QUEUED = "Waiting its turn: the model's provider takes only so many calls at once."
+QUEUED = translatable("Waiting its turn: the model's provider takes only so many calls at once.")
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 

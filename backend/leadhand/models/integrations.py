@@ -28,8 +28,8 @@ GOOGLE_SIGNATURES = "__gemini_function_call_thought_signatures__"
 
 
 class Integration:
-    def __init__(self, provider: str, model: str) -> None:
-        self.provider, self.model = provider, model
+    def __init__(self, provider: str, model: str, api_key: str) -> None:
+        self.provider, self.model, self._api_key = provider, model, api_key
         self._loading: asyncio.Future[BaseChatModel] | None = None
 
     async def prepare(self, reply: ReplyBuilder) -> None:
@@ -55,7 +55,9 @@ class Integration:
 
     async def chat_model(self) -> BaseChatModel:
         def load() -> BaseChatModel:
-            return init_chat_model(self.model, model_provider=self.provider, **OPTIONS[self.provider])
+            return init_chat_model(
+                self.model, model_provider=self.provider, api_key=self._api_key, **OPTIONS[self.provider]
+            )
 
         self._loading = self._loading or asyncio.ensure_future(asyncio.to_thread(load))  # importing takes a second
         return await asyncio.shield(self._loading)

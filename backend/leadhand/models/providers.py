@@ -1,12 +1,14 @@
 """The providers that a model name can point to, and the choice of a default from the environment."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import yarl
 
 from leadhand.errors import InvalidInput
 from leadhand.models.local import default_source
+from leadhand.models.saved import Connection
 
 
 @dataclass(frozen=True)
@@ -17,14 +19,22 @@ class Provider:
     priced_as: str = ""
     url_variable: str = ""  # set for Chat Completions servers; the others go through LangChain
     default_url: str = ""
+    saved: Connection | None = None
 
     @property
     def api_key(self) -> str:
+        if self.saved and (self.saved.key or self.saved.url):  # a variable's key goes to no address typed on the page
+            return self.saved.key
         return next(filter(None, (os.environ.get(name, "").strip() for name in self.key_variables)), "")
 
     @property
     def base_url(self) -> str:
-        return os.environ.get(self.url_variable, "").strip() or self.default_url
+        return (self.saved and self.saved.url) or os.environ.get(self.url_variable, "").strip() or self.default_url
+
+    @property
+    def shown_url(self) -> str:
+        """Without the parts that can hold a secret."""
+        return str(yarl.URL(self.base_url).with_user(None).with_query(None)) if _is_web_address(self.base_url) else ""
 
 
 # In the order in which a default is chosen
@@ -48,6 +58,10 @@ PROVIDERS = {
 }
 
 
+def providers_with(connections: Mapping[str, Connection]) -> dict[str, Provider]:
+    return {name: replace(provider, saved=connections.get(name)) for name, provider in PROVIDERS.items()}
+
+
 def default_model() -> str:
     if os.environ.get("OPENAI_BASE_URL") and "api.openai.com" not in PROVIDERS["openai"].base_url:
         raise InvalidInput("OPENAI_BASE_URL is set, so name the model that it serves: LEADHAND_MODEL=openai:NAME.")
@@ -57,12 +71,12 @@ def default_model() -> str:
     return f"local:{default_source()}"
 
 
-def parse_model(model: str) -> tuple[str, str]:
+def parse_model(model: str, providers: Mapping[str, Provider]) -> tuple[str, str]:
     """The provider and its name for the model, once it is clear that the provider is set up."""
     prefix, _, name = model.partition(":")
     if not name or prefix not in (*PROVIDERS, "local"):
         raise InvalidInput(f"{model!r} is not provider:name. The providers are: {', '.join(PROVIDERS)}, local.")
-    if provider := PROVIDERS.get(prefix):
+    if provider := providers.get(prefix):
         if provider.key_variables and not provider.api_key and provider.base_url == provider.default_url:
             raise InvalidInput(f"{model} needs {provider.key_variables[0]}, in the environment or in .env.")
         if provider.url_variable and not _is_web_address(provider.base_url):

@@ -2,18 +2,22 @@
 
 import asyncio
 import functools
+import re
 from collections import defaultdict
+from collections.abc import Mapping
 
 from leadhand.errors import InvalidInput, SetupError
 from leadhand.events import Usage
+from leadhand.models import saved
 from leadhand.models.chat import ChatModel, Experience
 from leadhand.models.completions import Completions
 from leadhand.models.integrations import Integration
 from leadhand.models.limiter import Limiter
 from leadhand.models.local import LocalModel, LocalModelError
 from leadhand.models.on_device import OnDevice
-from leadhand.models.providers import PROVIDERS, default_model, parse_model
+from leadhand.models.providers import PROVIDERS, Provider, default_model, parse_model, providers_with
 from leadhand.settings import Settings
+from leadhand.text import translatable
 
 LOCAL_TIMEOUT_SECONDS = 1800  # a CPU reads a long prompt for minutes, and other agents' streams stall meanwhile
 
@@ -21,40 +25,74 @@ LOCAL_TIMEOUT_SECONDS = 1800  # a CPU reads a long prompt for minutes, and other
 class Models:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._by_loop: defaultdict[asyncio.AbstractEventLoop, dict[str, ChatModel]] = defaultdict(dict)
+        self._by_loop: defaultdict[asyncio.AbstractEventLoop, dict[tuple[str, int], ChatModel]] = defaultdict(dict)
         self._limiters = {
             name: Limiter(settings.max_model_calls, settings.model_retries) for name in (*PROVIDERS, "local")
         }
         self._experience: dict[str, Experience] = {}
         self.local: dict[str, LocalModel] = {}
-        try:
-            self.default = settings.model or default_model()
-        except InvalidInput as error:
-            raise SetupError(str(error)) from error
-        self._register("The model setting", self.default)
-        for name, role in settings.roles.items():
-            if role.model:
-                self._register(f"roles.{name}.model", role.model)
-        for model in settings.fallback_models:
-            self._register("fallback_models", model)
-            if model in self.local and self.local[model].compact:
-                raise SetupError(f"fallback_models: {model} is too small to call tools, so it cannot stand in.")
+        self._file, self._changes = settings.data_dir / "providers.json", 0
+        self._saved = saved.load(self._file)
+        self.providers, self.default = self._checked(self._saved)
+
+    @property
+    def choices(self) -> list[str]:
+        """The models to offer, the default first."""
+        named = [role.model for role in self._settings.roles.values() if role.model]
+        usual = [
+            f"{name}:{each.default_model}"
+            for name, each in self.providers.items()
+            if each.api_key and each.base_url == each.default_url
+        ]
+        offered = [self.default, *self._saved.models, *named, *self._settings.fallback_models, *usual, *self.local]
+        return list(dict.fromkeys(offered))
+
+    def candidate(self, provider: str, name: str, key: str, url: str) -> tuple[ChatModel, saved.Saved]:
+        """A model to try, and what to save if it works. A key that is kept is never sent to a new address."""
+        if provider not in PROVIDERS or (url and not PROVIDERS[provider].url_variable):
+            raise InvalidInput("Choose a provider from the list. Only those that show an address take one.")
+        if not re.fullmatch(r"[!-~]*", key):
+            raise InvalidInput(translatable("The key has a space or another character that no key has. Copy it again."))
+        if not (name := name or PROVIDERS[provider].default_model):
+            raise InvalidInput(translatable("Give the model's name."))
+        model, present = f"{provider}:{name}", self._saved.connections.get(provider, saved.Connection())
+        if url == self.providers[provider].shown_url:
+            url = ""
+        connection = saved.Connection(key, url) if url else saved.Connection(key or present.key, present.url)
+        models = [*(each for each in self._saved.models if each != model), model]
+        wanted = saved.Saved(self._saved.connections | {provider: connection}, models)
+        return self._build(model, providers_with(wanted.connections), Experience()), wanted
+
+    def afresh(self, model: str) -> ChatModel:
+        """For a trial. The caller closes its transport."""
+        return self._build(self.resolve(model), self.providers, Experience())
+
+    def without(self, provider: str) -> saved.Saved:
+        connections = {name: each for name, each in self._saved.connections.items() if name != provider}
+        return saved.Saved(connections, [each for each in self._saved.models if not each.startswith(f"{provider}:")])
+
+    def save(self, wanted: saved.Saved) -> None:
+        """Turns that are under way keep the connection that they have."""
+        providers, default = self._checked(wanted)
+        saved.store(self._file, wanted)
+        self._saved, self.providers, self.default, self._experience = wanted, providers, default, {}
+        self._changes += 1
 
     def resolve(self, model: str) -> str:
         """The full name of a model that a run asks for. A bare name belongs to the default provider."""
         if model.partition(":")[0] not in (*PROVIDERS, "local"):
             model = f"{self.default.partition(':')[0]}:{model}"
-        if parse_model(model)[0] == "local" and model not in self.local:
+        if parse_model(model, self.providers)[0] == "local" and model not in self.local:
             raise InvalidInput(f"{model} is not in the settings, and a run cannot add a local model.")
         return model
 
     def get(self, model: str | None) -> ChatModel:
         models, model = self._by_loop[asyncio.get_running_loop()], model or self.default
-        if model not in models:
-            chosen = models[model] = self._build(self.resolve(model))
+        if (key := (model, self._changes)) not in models:
+            chosen = models[key] = self._build(self.resolve(model), self.providers)
             others = [] if chosen.compact else dict.fromkeys(self._settings.fallback_models)
-            chosen.fallbacks = [self._build(other) for other in others if other != chosen.model]
-        return models[model]
+            chosen.fallbacks = [self._build(other, self.providers) for other in others if other != chosen.model]
+        return models[key]
 
     async def close_on_this_loop(self) -> None:
         for model in self._by_loop.pop(asyncio.get_running_loop(), {}).values():
@@ -65,15 +103,32 @@ class Models:
         for local in self.local.values():
             local.close()
 
-    def _register(self, setting: str, model: str) -> None:
+    def _checked(self, wanted: saved.Saved) -> tuple[dict[str, Provider], str]:
+        """The providers and the default model, once every model in the settings is known to have what it needs."""
+        settings, providers = self._settings, providers_with(wanted.connections)
         try:
-            provider, name = parse_model(model)
+            default = settings.model or next(reversed(wanted.models), "") or default_model()
+        except InvalidInput as error:
+            raise SetupError(str(error)) from error
+        self._register("The model setting", default, providers)
+        for name, role in settings.roles.items():
+            if role.model:
+                self._register(f"roles.{name}.model", role.model, providers)
+        for model in settings.fallback_models:
+            self._register("fallback_models", model, providers)
+            if model in self.local and self.local[model].compact:
+                raise SetupError(f"fallback_models: {model} is too small to call tools, so it cannot stand in.")
+        return providers, default
+
+    def _register(self, setting: str, model: str, providers: Mapping[str, Provider]) -> None:
+        try:
+            provider, name = parse_model(model, providers)
             if provider == "local" and model not in self.local:
                 self.local[model] = LocalModel(name, self._settings.models_dir, self._settings.context_tokens)
         except (InvalidInput, LocalModelError) as error:
             raise SetupError(f"{setting}: {error}") from error
 
-    def _build(self, model: str) -> ChatModel:
+    def _build(self, model: str, providers: Mapping[str, Provider], experience: Experience | None = None) -> ChatModel:
         settings = self._settings
 
         def timeout(setting: str) -> float:
@@ -87,17 +142,19 @@ class Models:
             vision=False if model in self.local else settings.vision,
             reasoning_field=settings.reasoning_field,
             limiter=self._limiters[model.partition(":")[0]],
-            experience=self._experience.setdefault(model, Experience()),
+            experience=experience or self._experience.setdefault(model, Experience()),
             retries=settings.model_retries,
             first_token_timeout=timeout("first_token_timeout_seconds"),
             idle_timeout=timeout("idle_timeout_seconds"),
         )
         if local := self.local.get(model):
             return make(transport=OnDevice(local), context_tokens=local.context_tokens, compact=local.compact)
-        prefix, name = parse_model(model)
-        provider = PROVIDERS[prefix]
+        prefix, name = parse_model(model, providers)
+        provider = providers[prefix]
         wire = (
-            Completions(name, provider.base_url, provider.api_key) if provider.base_url else Integration(prefix, name)
+            Completions(name, provider.base_url, provider.api_key)
+            if provider.base_url
+            else Integration(prefix, name, provider.api_key)
         )
         return make(
             transport=wire,

@@ -5,6 +5,7 @@ from typing import Any
 
 from leadhand.errors import Conflict, InvalidInput
 from leadhand.events import Json, Question
+from leadhand.text import translatable
 
 CHOICES = {"review": ("approve", "drop"), "approval": ("approve", "deny")}
 
@@ -12,7 +13,7 @@ CHOICES = {"review": ("approve", "drop"), "approval": ("approve", "deny")}
 def checked_answers(resume: Any, questions: dict[str, Question]) -> dict[str, Json]:
     """`resume` maps question ids to answers or, when only one question is open, is the answer itself."""
     if not questions:
-        raise Conflict("No question is open on this thread. It may have been answered already.")
+        raise Conflict(translatable("No question is open on this thread. It may have been answered already."))
     if not (isinstance(resume, dict) and resume and all(len(key) == 36 for key in resume)):
         if len(questions) > 1:
             raise InvalidInput(
@@ -28,7 +29,7 @@ def _checked(question: Question, answer: Any) -> Json:
     if question.kind == "question":
         text = answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)
         if not text.strip():
-            raise InvalidInput("The answer is empty.")
+            raise InvalidInput(translatable("The answer is empty."))
         return {"text": text}
     yes, no = CHOICES.get(question.kind, ("continue", "stop"))
     given = answer if isinstance(answer, dict) else {"action": answer}
@@ -37,7 +38,7 @@ def _checked(question: Question, answer: Any) -> Json:
         return {"action": no} | ({"reason": str(given["reason"])} if given.get("reason") else {})
     if question.kind == "review" and brief is not None and action in (None, "edit", yes):
         if not isinstance(brief, str) or not brief.strip():
-            raise InvalidInput("The brief is empty. Write one, or drop the task.")
+            raise InvalidInput(translatable("The brief is empty. Write one, or drop the task."))
         return {"action": yes, "brief": brief}
     if action is True or action == yes:
         return {"action": yes}

@@ -81,19 +81,17 @@ class RunService:
 
         return await self._manager.transact(thread_id, start)
 
-    async def resend(self, thread_id: str, mail_id: str, text: str | None, request: ev.RunRequest, run_id: str) -> None:
+    async def resend(self, thread_id: str, mail_id: str, text: str | None, request: ev.RunRequest) -> None:
         """Replace one of the user's messages, and all that came after it. Without `text` it is sent as it was."""
 
         def replace(team: Team) -> None:
             lead, old = team.state.lead, team.state.mail.get(mail_id)
-            if run_id in team.state.mail:
-                return
             if not old or old.about or old not in lead.history:
-                raise NotFound("That message is no longer in the conversation.")
+                raise NotFound(translatable("That message is no longer in the conversation."))
             if lead in team.state.working or any(not mail.about for mail in lead.inbox):
-                raise Conflict("The lead is still at work. Wait for it, or stop it first.")
+                raise Conflict(translatable("The lead is still at work. Wait for it, or stop it first."))
             words = old.sent.text if text is None else text
-            new = msgspec.structs.replace(old.sent, id=run_id, text=words, steer=False, run=request)
+            new = msgspec.structs.replace(old.sent, id=ev.new_id(), text=words, steer=False, run=request)
             commands.check_mail(team, new)
             team.abort(lead, "interrupted", commands.STOPPED, drop_queue=True)
             for child in started_since(lead, old):
@@ -105,7 +103,7 @@ class RunService:
 
     async def rename(self, thread_id: str, title: str) -> None:
         if not title.strip():
-            raise InvalidInput("The title is empty.")
+            raise InvalidInput(translatable("The title is empty."))
         await self._manager.transact(
             thread_id, lambda team: team.commit(ev.Titled(agent=thread_id, title=well_formed(title.strip()[:1000])))
         )

@@ -30,6 +30,7 @@ class Conversation:
         self.uploads: list[str] = []
         self.unannounced_uploads: list[str] = []
         self.writes: dict[str, Write] = {}  # by path
+        self.files_changed_at = 0  # the number of the event
         self.working: set[Agent] = set()  # queued or running
         self.askers: dict[Agent, None] = {}  # an ordered set
         self.progressed_at = 0.0
@@ -103,6 +104,7 @@ class Conversation:
                 self._finish_call(agent, step, event)
             case ev.FilesChanged():
                 note_changes(agent, event, self.writes)
+                self.files_changed_at = event.seq
             case ev.Reminded():
                 agent.history.append(event)
             case ev.TodosWritten():
@@ -113,6 +115,7 @@ class Conversation:
             case ev.Revised():
                 agent.revisions |= event.texts
             case ev.FilesUploaded():
+                self.files_changed_at = event.seq
                 self.uploads += event.paths
                 self.unannounced_uploads += event.paths
             case ev.Titled():

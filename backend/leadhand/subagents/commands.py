@@ -46,7 +46,7 @@ def check_mail(team: Team, mail: ev.MailSent) -> None:
     if agent.closed:
         raise Conflict(f"Agent {agent.id} is closed and takes no more messages.")
     if not mail.text.strip() and not mail.files:
-        raise InvalidInput("The message is empty.")
+        raise InvalidInput(translatable("The message is empty."))
     if len(mail.text) > MAX_MESSAGE_CHARACTERS:
         raise InvalidInput(f"The message is over {MAX_MESSAGE_CHARACTERS:,} characters. Upload it as a file.")
 

@@ -20,6 +20,7 @@ from leadhand.store.log import Log
 from leadhand.subagents import commands
 from leadhand.subagents.executor import SubagentExecutor
 from leadhand.subagents.team import Team
+from leadhand.text import translatable
 
 T = TypeVar("T")
 KEPT_OPEN = 16
@@ -121,7 +122,7 @@ class OrchestrationManager:
                 await self.cancel(thread_id)  # a message can come while that is being saved
             if team.log.feed.failure:
                 raise team.log.feed.failure
-            team.log.feed.fail(NotFound("This conversation has been deleted."))
+            team.log.feed.fail(NotFound(translatable("This conversation has been deleted.")))
             try:
                 await self._executor.wound_down(thread_id)
                 await asyncio.to_thread(remove_files)
@@ -144,7 +145,7 @@ class OrchestrationManager:
         async def run() -> T:
             team = await self._open(thread_id)
             if must_exist and not team.state.seq:
-                raise NotFound(f"There is no thread {thread_id}.")
+                raise NotFound(translatable("There is no such conversation. It may have been deleted."))
             if team not in self._recent:
                 self._recent.append(team)
             result = action(team)

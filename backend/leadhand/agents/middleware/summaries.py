@@ -12,7 +12,7 @@ from leadhand.models.failures import ProviderError, QuotaSpent
 from leadhand.models.reply import reply_in
 from leadhand.state.agent import Mail, Step
 from leadhand.state.reports import transcript
-from leadhand.text import estimate_tokens, head_within
+from leadhand.text import estimate_tokens, head_within, translatable
 from leadhand.tools.delegation import roster
 
 # Shares of the window
@@ -112,7 +112,7 @@ def _live_facts(context: TurnContext, requests: list[Mail]) -> dict[str, str]:
 async def _take_notes(context: TurnContext, notes: str, history: str) -> tuple[str, ev.Usage]:
     """Work through the history a windowful at a time, since it may be far larger than one."""
     usage = ev.Usage()
-    context.turn.announce(ev.new_id(), "Summarising earlier work to make room")
+    context.turn.announce(ev.new_id(), translatable("Summarising earlier work to make room"))
     while history:
         part = head_within(history, int(context.window * PER_SUMMARY_CALL))
         prompt = render("summarise", notes=notes, history=part, words=min(1500, context.window // 16))

@@ -45,7 +45,10 @@ async def _workspace(app: App, thread: ThreadId) -> Workspace:
     return app.workspaces.of(await app.manager.read(thread, lambda state: state.id))
 
 
-def _held_file(workspace: Annotated[Workspace, Depends(_workspace)], path: str) -> Iterator[tuple[Path, Path]]:
+ThreadFiles = Annotated[Workspace, Depends(_workspace)]
+
+
+def _held_file(workspace: ThreadFiles, path: str) -> Iterator[tuple[Path, Path]]:
     """The file, and a pin that holds it in place until it has been sent."""
     with contextlib.ExitStack() as stack:
         try:

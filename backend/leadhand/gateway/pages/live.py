@@ -1,135 +1,144 @@
-"""Keeps an open page the same as a reload would make it, by sending the pieces that changed.
+"""Keeps an open page the same as a reload would make it, by sending patches for what changed.
 
-The macros that render the page render the pieces too. A connection starts with the whole conversation,
-so a reconnect needs no cursor and can neither miss nor repeat anything.
+The macros that render the page render the patches too. A connection that has missed anything starts with the whole
+conversation, so a reconnect can neither miss nor repeat a thing.
 """
 
 import asyncio
+import contextlib
 import time
 from collections.abc import AsyncIterator, Iterable, Iterator
-from typing import Any
 
-from markupsafe import Markup
-from sse_starlette import ServerSentEvent
+import msgspec
 
 from leadhand import events as ev
-from leadhand.gateway.pages.markdown import split_settled
-from leadhand.gateway.pages.templates import environment
+from leadhand.errors import LeadhandError
+from leadhand.gateway.pages.templates import macros
+from leadhand.gateway.pages.view import Patch, View
 from leadhand.state.agent import Agent, Step
-from leadhand.state.conversation import Conversation
 from leadhand.store.feed import Subscription
 
 FRAME_SECONDS = 0.02
+HEARTBEAT_SECONDS = 15  # by which the page tells a quiet connection from a dead one
+REGIONS = ("pending", "dock", "heading")
+_REACHING_UP = ev.TurnPaused | ev.TurnEnded | ev.AgentSpawned | ev.FilesChanged
 
 
-class View:
-    """One page's view of a conversation, and what that page already shows."""
-
-    def __init__(self, state: Conversation) -> None:
-        self.state = state
-        self._macros: Any = environment.get_template("conversation.html").module
-        self._entries = len(state.lead.history)
-        self._step_of = {child: step for step in state.lead.steps() for child in step.children}
-        self._settled: dict[Agent, tuple[str, int]] = {}  # a draft's id, and how much of it is on the page for good
+class Patcher:
+    def __init__(self, view: View) -> None:
+        self._view, self._state = view, view.state
+        self._macros = macros(view.language, "conversation.html")
         self._regions: dict[str, str] = {}
+        self._take_as_shown()
 
-    def draft(self, agent: Agent) -> tuple[Markup, Markup]:
-        """For the macros: the draft's settled blocks, and its growing end."""
-        self._settled.pop(agent, None)
-        return self._advance(agent)
+    def snapshot(self) -> list[Patch]:
+        self._take_as_shown()
+        return [("fill", "history", self._macros.history(self._view)), self._lead_draft(), *self._changed_regions()]
 
-    def snapshot(self) -> str:
-        history = _piece("history", "innerMorph", self._macros.history(self))
-        return "".join([history, self._whole_draft(self.state.lead), *self._changed_regions()])
-
-    def update(self, entries: Iterable[ev.Entry]) -> str:
-        lead, old_step = self.state.lead, self.state.lead.last_step
+    def update(self, entries: Iterable[ev.Entry]) -> list[Patch]:
+        lead, old_step = self._state.lead, self._state.lead.last_step
         changed: set[Agent] = set()
         writing: set[Agent] = set()
+        is_rewound = False
         for entry in entries:
-            agent = self.state.agents[entry.agent]
+            agent = self._state.agents[entry.agent]
+            is_rewound |= isinstance(entry, ev.Rewound)
             if isinstance(entry, ev.Delta):
                 writing.add(agent)
             elif isinstance(entry, ev.Answered):
-                changed.update(self.state.agents.values())
-            elif isinstance(entry, ev.TurnPaused | ev.TurnEnded | ev.AgentSpawned):
-                changed.update(agent.lineage())
-            else:
-                changed.add(agent)
-        # Rendering a card renders the cards inside it, and its draft.
-        outermost = [agent for agent in changed - {lead} if not _is_inside(agent, changed)]
-        pieces = [*self._cards(outermost), *self._history(old_step if lead in changed else None)]
-        for agent in writing - changed:
-            pieces += [] if _is_inside(agent, changed) else self._more_draft(agent)
-        if lead in changed:
-            pieces.append(self._whole_draft(lead))
-        return "".join([*pieces, *(self._changed_regions() if changed else ())])
+                changed |= self._waiting
+            else:  # a parent's status and evidence follow from its children's
+                changed.update(agent.lineage() if isinstance(entry, _REACHING_UP) else [agent])
+        if is_rewound:
+            return self.snapshot()
+        self._note_waiting()
 
-    def _cards(self, agents: list[Agent]) -> Iterator[str]:
-        steps = {self._step_of[agent] for agent in agents if agent in self._step_of}
-        for agent in agents:
-            if agent.depth > 1 or agent in self._step_of:
-                yield _piece(f"task-{agent.id}", "outerMorph", self._macros.card(self, agent))
-        for step in steps:
-            yield _piece(f"tally-{step.reply.id}", "outerMorph", self._macros.tally(step))
+        shown = [agent for agent in changed if agent in self._group_of]
+        patches: list[Patch] = [
+            ("morph", f"task-{agent.id}", self._macros.card(self._view, agent, False)) for agent in shown
+        ]
+        patches += self._history(old_step) if lead in changed else []
+        patches += self._new_cards(changed)
+        for group in {self._group_of[agent] for agent in changed if agent in self._group_of}:
+            patches.append(("morph", f"tally-{_id_of(group)}", self._macros.tally(_id_of(group), group.children)))
+        more = [patch for agent in writing - changed for patch in self._view.more_of_draft(agent)]
+        last = [self._lead_draft()] if lead in changed else []
+        return [*patches, *more, *last, *(self._changed_regions() if changed else ())]
 
-    def _history(self, old_step: Step | None) -> Iterator[str]:
+    def _take_as_shown(self) -> None:
+        self._entries = 0
+        self._group_of: dict[Agent, Step | Agent] = {}  # of every card on the page
+        self._note_waiting()
+        self._note_new_entries()
+
+    def _note_waiting(self) -> None:
+        """Whom an answer can set going again."""
+        self._waiting = {each for asker in self._state.askers for each in asker.lineage()} | {self._state.lead}
+
+    def _note_new_entries(self) -> None:
+        for step in self._state.lead.steps(self._entries):
+            for child in step.children:
+                self._note_card(child, step)
+        self._entries = len(self._state.lead.history)
+
+    def _note_card(self, agent: Agent, group: Step | Agent) -> None:
+        self._group_of[agent] = group
+        for child in agent.children:
+            self._note_card(child, agent)
+
+    def _history(self, old_step: Step | None) -> Iterator[Patch]:
         """Of the entries on the page only the last can change, by getting results and cards."""
         if old_step:
-            yield _piece(f"calls-{old_step.reply.id}", "outerMorph", self._macros.calls(old_step))
-            if added := [child for child in old_step.children if child not in self._step_of]:
-                cards = "".join(self._macros.card(self, child) for child in added)
-                yield _piece(f"cards-{old_step.reply.id}", "beforeend", cards)
-                yield _piece(f"tally-{old_step.reply.id}", "outerMorph", self._macros.tally(old_step))
-        history = self.state.lead.history
-        if added_entries := history[self._entries :]:
-            yield _piece("history", "beforeend", "".join(self._macros.entry(self, each) for each in added_entries))
-        for step in filter(None, [old_step, *self.state.lead.steps(self._entries)]):
-            self._step_of |= dict.fromkeys(step.children, step)
-        self._entries = len(history)
+            yield "morph", f"calls-{old_step.reply.id}", self._macros.calls(self._view, old_step)
+            yield from self._added_to(old_step)
+        if added := self._state.lead.history[self._entries :]:
+            yield "add", "history", "".join(self._macros.entry(self._view, each) for each in added)
+        self._note_new_entries()
 
-    def _whole_draft(self, agent: Agent) -> str:
-        return _piece(f"draft-{agent.id}", "outerMorph", self._macros.draft(self, agent))
+    def _new_cards(self, changed: Iterable[Agent]) -> Iterator[Patch]:
+        for parent in changed:
+            yield from self._added_to(parent) if parent in self._group_of else ()
 
-    def _more_draft(self, agent: Agent) -> list[str]:
-        draft = agent.draft
-        if not draft or not draft.text or self._settled.get(agent, ("", 0))[0] != draft.reply_id:
-            return [self._whole_draft(agent)]
-        settled, growing = self._advance(agent)
-        pieces = [_piece(f"settled-{agent.id}", "beforeend", settled)] if settled else []
-        return [*pieces, _piece(f"growing-{agent.id}", "innerMorph", growing)]
+    def _added_to(self, group: Step | Agent) -> Iterator[Patch]:
+        if added := [child for child in group.children if child not in self._group_of]:
+            yield "add", f"cards-{_id_of(group)}", "".join(self._macros.card(self._view, child) for child in added)
+            for child in added:
+                self._note_card(child, group)
 
-    def _advance(self, agent: Agent) -> tuple[Markup, Markup]:
-        assert agent.draft
-        start = self._settled.get(agent, ("", 0))[1]
-        length, settled, growing = split_settled(agent.draft.text[start:], self.state.id)
-        self._settled[agent] = (agent.draft.reply_id, start + length)
-        return settled, growing
+    def _lead_draft(self) -> Patch:
+        return "morph", f"draft-{self._state.id}", self._view.parts.draft(self._view, self._state.lead)
 
-    def _changed_regions(self) -> Iterator[str]:
-        for name in ("pending", "dock"):
-            html = getattr(self._macros, name)(self)
+    def _changed_regions(self) -> Iterator[Patch]:
+        for name in REGIONS:
+            html = getattr(self._macros, name)(self._view)
             if html != self._regions.get(name):
                 self._regions[name] = html
-                yield _piece(name, "innerMorph", html)
+                yield "fill", name, html
 
 
-def _is_inside(agent: Agent, rendered: set[Agent]) -> bool:
-    return any(above in rendered for above in agent.lineage() if above is not agent and above.parent)
+def _id_of(group: Step | Agent) -> str:
+    return group.reply.id if isinstance(group, Step) else group.id
 
 
-def _piece(target: str, swap: str, html: str) -> str:
-    return f'<hx-partial hx-target="#{target}" hx-swap="{swap}">{html.strip()}</hx-partial>'
+def first_patches(view: View, patcher: Patcher, seq: int) -> list[Patch]:
+    """Drafts are not in the log, so a page that is up to date with it may still lack some text."""
+    return patcher.snapshot() if view.state.seq != seq or view.state.working else []
 
 
-async def page_updates(subscription: Subscription, rendered_seq: int) -> AsyncIterator[bytes]:
-    view = View(subscription.catch_up())
-    if view.state.seq != rendered_seq or view.state.working:
-        yield ServerSentEvent(view.snapshot(), sep="\n").encode()
-    while True:
-        await subscription.more()
-        began = time.thread_time()
-        if html := view.update(subscription.read()):
-            yield ServerSentEvent(html, sep="\n").encode()
-        # A busy page gets fewer, larger updates, and leaves most of the processor to the agents.
-        await asyncio.sleep(max(FRAME_SECONDS, 4 * (time.thread_time() - began)))
+def frame(view: View, patches: list[Patch]) -> bytes:
+    return msgspec.json.encode({"seq": view.state.seq, "patches": patches}, enc_hook=str)
+
+
+async def page_updates(subscription: Subscription, view: View, seq: int) -> AsyncIterator[bytes]:
+    patcher = Patcher(view)
+    yield b"data: %s\n\n" % frame(view, await asyncio.to_thread(first_patches, view, patcher, seq))
+    with contextlib.suppress(LeadhandError):  # deleted, or not writable. The page asks again, and is told which
+        while True:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(subscription.more(), HEARTBEAT_SECONDS)
+            began = time.thread_time()
+            data = frame(view, patcher.update(subscription.read()))
+            spent = time.thread_time() - began
+            yield b"data: %s\n\n" % data
+            # A busy page gets fewer, larger updates, and leaves most of the processor to the agents.
+            await asyncio.sleep(max(FRAME_SECONDS, 3 * spent))

@@ -1,0 +1,98 @@
+"""Figures and facts as the templates show them. The words are the templates' own."""
+
+import json
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from leadhand.events import Call, Usage
+from leadhand.state.agent import Activity, Agent
+from leadhand.state.evidence import evidence_of
+from leadhand.state.reports import PARTIAL, arguments_in_full
+from leadhand.state.timeline import Row
+from leadhand.text import clip, urls_in
+
+STANDINGS = ("running", "queued", "waiting", "completed", "partial", "failed", "timed_out", "cancelled")
+
+
+def standing(agent: Agent) -> str:
+    """Its status, but with a partial result told apart from a whole one."""
+    return "partial" if not agent.is_active and agent.outcome and agent.outcome.reason in PARTIAL else agent.status
+
+
+def tally(agents: Iterable[Agent]) -> dict[str, int]:
+    counts = Counter(map(standing, agents))
+    return {each: counts[each] for each in STANDINGS if counts[each]}
+
+
+def tokens(usage: Usage) -> str:
+    count = usage.total_tokens
+    short = f"{count / 1e6:.2f}M" if count >= 1e6 else f"{count / 1e3:.1f}k" if count >= 1e3 else str(count)
+    return "~" * usage.estimated + short
+
+
+def cost(usage: Usage) -> str:
+    return "" if usage.cost is None else f"${usage.cost:.{2 if usage.cost >= 0.1 else 4}f}"
+
+
+def seconds_worked(agent: Agent) -> float:
+    return round(agent.seconds_worked_by(time.time()), 1)
+
+
+def clock(seconds: float) -> str:
+    return "{}:{:02}".format(*divmod(int(seconds), 60))
+
+
+def size(count: float) -> str:
+    return f"{count / 1e6:.1f} MB" if count >= 1e6 else f"{count / 1e3:.1f} kB" if count >= 1e3 else f"{count} B"
+
+
+def subject(call: Call) -> str:
+    """The argument that best says what a call is about."""
+    texts = (
+        value
+        for value in (call.args.get("pattern"), call.args.get("path"), *call.args.values())
+        if isinstance(value, str)
+    )
+    return clip(" ".join(next(texts, "")[:300].split()), 120)
+
+
+def sources(text: str) -> list[tuple[str, str]]:
+    """Each address that an answer cites, and its site."""
+    urls = dict.fromkeys(urls_in(text))
+    return [(url, url.split("/")[2].rpartition("@")[2].removeprefix("www.")) for url in urls if url.count("/") > 1]
+
+
+def bars(row: Row, activity: Activity, whole: float) -> str:
+    """An SVG path, in thousandths of the chart's width."""
+    scaled = ((start * 1000 / whole, length * 1000 / whole) for kind, start, length in row.bars if kind == activity)
+    return "".join(f"M{x:.1f} 0h{width:.1f}v1h-{width:.1f}z" for x, width in scaled if width >= 0.1)
+
+
+def ticks(whole: float) -> list[float]:
+    steps = (0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600)
+    step = next((step for step in steps if whole / step <= 5), whole / 5)
+    return [step * count for count in range(6) if step * count < whole * 0.88]
+
+
+_OWN: list[Callable[..., Any]] = [
+    standing,
+    tally,
+    tokens,
+    cost,
+    seconds_worked,
+    clock,
+    size,
+    subject,
+    sources,
+    bars,
+    ticks,
+]
+FILTERS = {each.__name__: each for each in _OWN} | {
+    "clip": clip,
+    "kind": lambda entry: type(entry).__name__,
+    "arguments": arguments_in_full,
+    "evidence": evidence_of,
+    "pretty": lambda value: json.dumps(value, ensure_ascii=False, indent=2),
+}

@@ -1,0 +1,87 @@
+"""The settings page: providers and their keys, and the state of everything else. No secret is ever sent back."""
+
+import asyncio
+import dataclasses
+from http import HTTPStatus
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import RedirectResponse
+
+from leadhand.gateway.auth import COOKIE_SECONDS
+from leadhand.gateway.pages.actions import Text
+from leadhand.gateway.pages.chat import conversation_list
+from leadhand.gateway.pages.languages import LANGUAGES, language_of
+from leadhand.gateway.pages.panes import filled, patched
+from leadhand.gateway.pages.templates import macros, page
+from leadhand.gateway.pages.view import Patch
+from leadhand.gateway.services import App, Services
+from leadhand.models.chat import ChatModel
+from leadhand.models.probe import Finding, probe
+from leadhand.tools.health import check_mcp, check_shell
+
+router = APIRouter(prefix="/settings")
+PARTS = "settings_parts.html"
+
+
+@router.get("")
+def settings_page(app: App, request: Request) -> Response:
+    chosen = request.cookies.get("language", "")
+    listed = conversation_list(app, request)
+    return page(request, "settings.html", app=app, conversations=listed, languages=LANGUAGES, chosen_language=chosen)
+
+
+@router.get("/shell")
+async def shell_state(app: App, request: Request) -> Response:
+    return filled("shell-state", macros(language_of(request), PARTS).findings([await check_shell(app.kit)]))
+
+
+@router.get("/mcp")
+async def mcp_state(app: App, request: Request) -> Response:
+    return filled("mcp-state", macros(language_of(request), PARTS).findings(await check_mcp(app.kit)))
+
+
+@router.post("/providers")
+async def add_provider(
+    app: App, request: Request, provider: Text, name: Text = "", key: Text = "", url: Text = ""
+) -> Response:
+    """It is saved only if the model answers, so a slip cannot replace a key that works."""
+    model, wanted = app.models.candidate(provider, name.strip(), key.strip(), url.strip())
+    findings = await _probe(model, key.strip() or app.models.providers[provider].api_key)
+    if is_saved := findings[0].ok:
+        await asyncio.to_thread(app.models.save, wanted)
+    report = macros(language_of(request), PARTS).trial(findings, is_saved)
+    return patched([_models(app, request), ("fill", "trial", report), *[("reset", "add-provider")] * is_saved])
+
+
+@router.delete("/providers/{provider}")
+def remove_provider(app: App, request: Request, provider: str) -> Response:
+    app.models.save(app.models.without(provider))
+    return patched([_models(app, request)])
+
+
+@router.post("/test")
+async def test_model(app: App, request: Request, model: Text) -> Response:
+    provider = app.models.providers.get(model.partition(":")[0])
+    findings = await _probe(app.models.afresh(model), provider.api_key if provider else "")
+    return filled("tested", macros(language_of(request), PARTS).findings(findings, model))
+
+
+@router.post("/appearance")
+async def set_appearance(language: Text = "", theme: Text = "") -> Response:
+    response = RedirectResponse("/settings#appearance", HTTPStatus.SEE_OTHER)
+    response.set_cookie("language", language if language in LANGUAGES else "", 12 * COOKIE_SECONDS)
+    response.set_cookie("theme", theme if theme in ("light", "dark") else "", 12 * COOKIE_SECONDS)
+    return response
+
+
+async def _probe(model: ChatModel, key: str) -> list[Finding]:
+    """Some servers quote the key that they refuse."""
+    try:
+        findings = await probe(model)
+    finally:
+        await model.transport.close()
+    return [dataclasses.replace(each, detail=each.detail.replace(key or "\0", "***")) for each in findings]
+
+
+def _models(app: Services, request: Request) -> Patch:
+    return "fill", "models", macros(language_of(request), PARTS).models(app)

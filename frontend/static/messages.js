@@ -1,0 +1,59 @@
+// What can be done to a message or the conversation: copy, edit, regenerate, rename and delete.
+
+const byId = (id) => document.getElementById(id);
+
+// The Clipboard API exists only on HTTPS and localhost.
+async function copy(button) {
+  const text = button.dataset.copy ?? button.parentElement.querySelector("pre").textContent;
+  try {
+    await navigator.clipboard.writeText(text);
+  } catch {
+    document.addEventListener(
+      "copy",
+      (event) => {
+        event.clipboardData.setData("text/plain", text);
+        event.preventDefault();
+      },
+      { once: true },
+    );
+    if (!document.execCommand("copy")) return;
+  }
+  button.dataset.copied = "";
+  setTimeout(() => delete button.dataset.copied, 1500);
+}
+
+function edit(button) {
+  const message = button.closest(".user");
+  const form = byId("editor").content.firstElementChild.cloneNode(true);
+  form.setAttribute("hx-post", message.dataset.path);
+  form.elements.text.value = message.querySelector("p").textContent;
+  message.querySelector(".editing").replaceChildren(form);
+  window.htmx?.process(form);
+  form.elements.text.focus();
+}
+
+function close(button) {
+  button.closest("dialog")?.close();
+  const message = button.closest(".user");
+  message?.querySelector(".editing").replaceChildren();
+  message?.querySelector(".edit").focus();
+}
+
+function regenerate() {
+  const discardsWork = document.querySelector("#history > .user:not(:has(~ .user)) ~ .reply .card");
+  if (!discardsWork || confirm(byId("regenerate").dataset.warning)) byId("regenerate").click();
+}
+
+function openDialog(button) {
+  byId("rename").querySelector("input").value = byId("heading").textContent.trim();
+  byId(button.dataset.dialog).showModal();
+}
+
+export function startMessages() {
+  const actions = { "button.copy": copy, "button.edit": edit, "[data-close]": close, ".regenerate": regenerate, "[data-dialog]": openDialog };
+  document.addEventListener("click", ({ target }) => {
+    for (const [selector, act] of Object.entries(actions)) {
+      if (target.closest(selector)) act(target.closest(selector));
+    }
+  });
+}

@@ -1,4 +1,4 @@
-"""Times what users wait for besides the model: Stop, the page, the tools, and a restart with much in hand.
+"""Times what users wait for besides the model: Stop, the tools, and a restart with much in hand.
 
     .venv/bin/python -m benchmarks.interfaces [NAME ...]
 
@@ -13,11 +13,11 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from playwright.sync_api import Page, expect, sync_playwright
+from playwright.sync_api import Page, sync_playwright
 
 from tests.support import sample_documents as samples
 from tests.support.client import Thread
-from tests.support.plays import bash, call, calls, fan_out, read, say, write
+from tests.support.plays import bash, call, calls, fan_out, read, say
 from tests.support.processes import KEY, Model, Server
 from tests.support.sites import Site
 
@@ -70,36 +70,12 @@ def restart(server: Server, model: Model) -> None:
         thread.join(run)
 
 
-def cards(server: Server, model: Model) -> None:
-    steps = [calls(write(f"<tag>-{n}.txt"), tokens=100, pace=0.01) for n in range(3)]
-    with browser(server) as page:
-        for width in (3, 128):
-            model.plays(lead=fan_out("sub", map(str, range(width))), sub=[*steps, say("end", tokens=100, pace=0.01)])
-            thread = server.thread()
-            page.goto(f"{server.url}/threads/{thread.id}")
-            with timed(f"{width} cards of 4.3 s each, until the page shows them done"):
-                thread.start(**wide(width))
-                expect(page.locator(".tally")).to_have_text(f"{width} done", timeout=PATIENCE_MS)
-            with timed(f"reloading the page with {width} cards"):
-                page.reload()
-
-
-def long_reply(server: Server, model: Model) -> None:
-    paragraph = "Some **bold** words and a [link](a.md) in a line of text. " * 8 + "\n\n"
-    model.plays(lead=[say(paragraph * 100 + "THE END", pace=0.0005)])
-    with browser(server) as page:
-        thread = server.thread()
-        page.goto(f"{server.url}/threads/{thread.id}")
-        with timed("a 46 KB reply of 4.4 s, until the page shows its end"):
-            thread.start()
-            expect(page.locator(".reply")).to_contain_text("THE END", timeout=PATIENCE_MS)
-        model.plays(lead=[say(paragraph * 3)])
-        thread = server.thread()
-        with timed("100 messages and their answers, one after another, through the API"):
-            for _ in range(100):
-                thread.wait()
-        with timed("opening that conversation"):
-            page.goto(f"{server.url}/threads/{thread.id}")
+def messages(server: Server, model: Model) -> None:
+    model.plays(lead=[say("Some words in a line of text. " * 50)])
+    thread = server.thread()
+    with timed("100 messages and their answers, one after another, through the API"):
+        for _ in range(100):
+            thread.wait()
 
 
 def files(server: Server, model: Model) -> None:
@@ -157,12 +133,9 @@ def web(server: Server, model: Model) -> None:
             thread.answer()
 
 
-TRIALS: dict[str, Callable[[Server, Model], None]] = {
-    trial.__name__: trial for trial in (stop, restart, cards, long_reply, files, shell, documents, web)
-}
-
-if __name__ == "__main__":
-    for name in sys.argv[1:] or TRIALS:
+def run_trials(*trials: Callable[[Server, Model], None]) -> None:
+    """Those named on the command line, or all, each with a server of its own."""
+    for trial in (each for each in trials if each.__name__ in (sys.argv[1:] or [each.__name__])):
         with contextlib.ExitStack() as stack:
             folders = [Path(stack.enter_context(tempfile.TemporaryDirectory())) for _ in range(2)]
             model = stack.enter_context(contextlib.closing(Model(folders[0])))
@@ -170,4 +143,8 @@ if __name__ == "__main__":
                 contextlib.closing(Server(folders[1], 'private_hosts = ["127.0.0.2"]', **model.variables))
             )
             server.thread().answer()  # warms it up
-            TRIALS[name](server, model)
+            trial(server, model)
+
+
+if __name__ == "__main__":
+    run_trials(stop, restart, messages, files, shell, documents, web)

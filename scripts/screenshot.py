@@ -14,6 +14,7 @@ REQUEST = "How did the bakery's year go, and can we afford the new oven?"
 BY_REGION = "awk -F, 'NR>1 {sum[$2]+=$5} END {for (r in sum) print r, sum[r]}' uploads/sales.csv; sleep 1.5"
 SALES = "**North** sold the most, but **West** grew fastest. Cake sales peak in December."
 OVEN = "The oven broke twice, and parts are no longer made. A new one costs **$15,000** and closes the shop for"
+SLOW_TEST = ("test_prices.py", "import time; time.sleep(60)")  # so that its command is still running
 
 
 def brief(title: str, play: str, role: str) -> dict[str, object]:
@@ -35,7 +36,7 @@ def script(model: Model) -> None:
                 wait=1.6,
                 text="The total skips the first item.",
             ),
-            calls(bash("python uploads/test_prices.py; sleep 60"), wait=1),
+            calls(bash("python -m unittest discover uploads"), wait=1),
         ],
         shut=[
             calls(
@@ -55,10 +56,10 @@ def main() -> None:
             server.thread().wait(earlier)
         script(model)
         thread = server.thread()
-        names = ("sales.csv", "bakery-report.txt", "prices.py", "test_prices.py")
-        thread.upload(*((name, (ROOT / "examples" / name).read_bytes()) for name in names))
+        names = ("sales.csv", "bakery-report.txt", "prices.py")
+        thread.upload(*((name, (ROOT / "examples" / name).read_bytes()) for name in names), SLOW_TEST)
         browser = stack.enter_context(sync_playwright()).chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1440, "height": 1010}, device_scale_factor=1.5)
+        page = browser.new_page(viewport={"width": 1500, "height": 1060}, device_scale_factor=1.5)
         page.goto(f"{server.url}/threads/{thread.id}?token={KEY}")
         page.get_by_label("Message", exact=True).fill(REQUEST)
         page.keyboard.press("Enter")

@@ -97,7 +97,7 @@ def visit(page):
     def go(server, path="/"):
         page.goto(f"{server.url}/?token={KEY}")
         page.goto(server.url + path)
-        page.wait_for_function("() => window.htmx")
+        page.wait_for_selector("body[data-ready]")
         return page
 
     yield go

@@ -54,6 +54,7 @@ export function startComposer(onSent) {
   text.value ||= sessionStorage.getItem(draftKey) ?? "";
   addEventListener("pagehide", () => sessionStorage.setItem(draftKey, text.value));
 
+  if (matchMedia("(pointer: fine)").matches) text.focus(); // on a phone it would bring up the keyboard
   setAttached([...picker.files]);
   picker.addEventListener("change", () => setAttached([...attached, ...picker.files]));
   text.addEventListener("input", renewNonce);

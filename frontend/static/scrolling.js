@@ -1,30 +1,52 @@
 // New text is followed only while the reader is at its end and is doing nothing else.
 
 const NEAR = 40;
+const WORKING_GROUP = '#history > :last-child > .group:has(> .cards > :is([data-status="running"], [data-status="queued"]))';
 
 export function followGrowth(scroller, button) {
   const distance = () => scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight;
+  const size = () => `${scroller.scrollHeight} ${scroller.clientHeight}`;
   let following = !location.hash;
-  let lastTop = 0;
-  const follow = () => {
-    if (following) scroller.scrollTo(0, scroller.scrollHeight);
-    lastTop = scroller.scrollTop;
-    button.hidden = distance() < 4 * NEAR;
-  };
+  let last = {};
+
+  function note() {
+    last = { top: scroller.scrollTop, size: size() };
+    button.hidden = following || distance() < 4 * NEAR;
+  }
+
+  // The first cards of a large group are the ones at work, so following stops at its top.
+  function follow() {
+    const group = following && !document.querySelector("#pending > *") && document.querySelector(WORKING_GROUP);
+    if (following) scroller.scrollTop = Math.max(scroller.scrollTop, group ? group.offsetTop : scroller.scrollHeight);
+    note();
+  }
+
+  // A change of layout scrolls too, and says nothing of what the reader wants.
   scroller.addEventListener("scroll", () => {
-    if (scroller.scrollTop !== lastTop) following = distance() < (scroller.scrollTop > lastTop ? NEAR : 2) && (following || scroller.scrollTop > lastTop);
-    lastTop = scroller.scrollTop;
-    button.hidden = distance() < 4 * NEAR;
+    if (scroller.scrollTop > last.top && distance() < NEAR) following = true;
+    else if (scroller.scrollTop !== last.top && size() === last.size) following = false;
+    note();
   });
-  for (const use of ["pointerdown", "focusin"]) scroller.firstElementChild.addEventListener(use, () => (following = false));
+  const stop = () => (following = false);
+  scroller.addEventListener("wheel", ({ deltaY }) => deltaY < 0 && stop(), { passive: true });
+  scroller.addEventListener("pointerdown", ({ target }) => target.matches(".column") || stop());
+  scroller.addEventListener("focusin", stop);
+  // A card that opens moves to a row of its own.
+  scroller.addEventListener("click", ({ target }) => {
+    const summary = target.closest(".steps > summary");
+    if (summary) requestAnimationFrame(() => summary.scrollIntoView({ block: "nearest" }));
+  });
   const observer = new ResizeObserver(follow);
   observer.observe(scroller);
   observer.observe(scroller.firstElementChild);
   const toEnd = () => {
     following = true;
-    follow();
+    scroller.scrollTop = scroller.scrollHeight;
+    note();
   };
   button.addEventListener("click", toEnd);
+  // Having answered or steered, the reader is back to watching.
+  document.addEventListener("htmx:after:request", () => (following ||= distance() < NEAR));
   return toEnd;
 }
 

@@ -18,6 +18,7 @@ from leadhand.models.markup import PARSER_ADVICE
 from leadhand.models.on_device import OnDevice
 from leadhand.models.providers import PROVIDERS
 from leadhand.models.reply import Unheard, reply_in
+from leadhand.text import translatable
 
 REQUEST_SECONDS = 60
 LOOKUP_SECONDS = 3
@@ -47,7 +48,9 @@ class _Clock(Unheard):
 async def probe(model: ChatModel) -> list[Finding]:
     """Never retries, falls back or downloads."""
     if isinstance(model.transport, OnDevice) and not model.transport.local.is_downloaded():
-        return [Finding("connection", True, f"{model.model} was not tried: the first message downloads it.")]
+        return [
+            Finding(translatable("connection"), True, f"{model.model} was not tried: the first message downloads it.")
+        ]
     model = model.model_copy(update={"retries": 0, "fallbacks": (), "max_output_tokens": OUTPUT_TOKENS})
     try:
         with listening(clock := _Clock()):
@@ -59,8 +62,20 @@ async def probe(model: ChatModel) -> list[Finding]:
     count_usage = "Use a server that honours stream_options.include_usage. Until then budgets rest on estimates."
     return [
         Finding("connection", True, f"{model.model} answers."),
-        _either("streaming", streams, "Text arrives piece by piece.", "The reply arrived all at once.", unbuffer),
-        _either("usage", not reply.usage.estimated, "Tokens are reported.", "No tokens are reported.", count_usage),
+        _either(
+            translatable("streaming"),
+            streams,
+            translatable("Text arrives piece by piece."),
+            translatable("The reply arrived all at once."),
+            unbuffer,
+        ),
+        _either(
+            translatable("usage"),
+            not reply.usage.estimated,
+            translatable("Tokens are reported."),
+            translatable("No tokens are reported."),
+            count_usage,
+        ),
         *([] if model.compact else await _tool_calls(model)),
         await _window(model),
     ]
@@ -94,13 +109,19 @@ async def _tool_calls(model: ChatModel) -> list[Finding]:
     try:
         reply = await _ask(model, "Get the weather in Oslo and in Lima. Make both calls now, at once.", tools=[WEATHER])
     except ProviderError as error:
-        return [Finding("tool calls", False, str(error), fix)]
+        return [Finding(translatable("tool calls"), False, str(error), fix)]
     if not (made := sum(not call.problem for call in reply.calls)):
-        return [Finding("tool calls", False, "Asked to call a tool, the model made no usable call.", fix)]
+        return [Finding("tool calls", False, translatable("Asked to call a tool, the model made no usable call."), fix)]
     fix = "Choose a model or chat template that makes parallel calls, or subagents will start one at a time."
     return [
-        Finding("tool calls", True, "The model calls tools."),
-        _either("parallel tool calls", made > 1, "It made two at once.", "Asked for two, it made one.", fix),
+        Finding("tool calls", True, translatable("The model calls tools.")),
+        _either(
+            translatable("parallel tool calls"),
+            made > 1,
+            translatable("It made two at once."),
+            translatable("Asked for two, it made one."),
+            fix,
+        ),
     ]
 
 
@@ -109,7 +130,11 @@ async def _window(model: ChatModel) -> Finding:
     if stated := await _stated_window(model):
         detail = f"The window holds {stated:,} tokens, and Leadhand assumes {assumed:,}."
         return _either(
-            "window", stated >= assumed, detail, detail, f"{ENLARGE} Or set LEADHAND_CONTEXT_TOKENS={stated}."
+            translatable("window"),
+            stated >= assumed,
+            detail,
+            detail,
+            f"{ENLARGE} Or set LEADHAND_CONTEXT_TOKENS={stated}.",
         )
     words, fix = min(TRIAL_WORDS, assumed // 2), f"{ENLARGE} Set LEADHAND_CONTEXT_TOKENS to match."
     try:
@@ -119,7 +144,7 @@ async def _window(model: ChatModel) -> Finding:
     is_whole = (
         "heron" in (reply.text + reply.reasoning).lower()
         if reply.usage.estimated
-        else reply.usage.input_tokens >= words
+        else reply.usage.input_tokens >= words * 0.8  # some servers only estimate
     )
     good = f"The server does not state its window. It read {words:,} tokens whole; Leadhand assumes {assumed:,}."
     return _either("window", is_whole, good, f"The server silently cut a prompt of {words:,} tokens.", fix)

@@ -85,6 +85,8 @@ def opening(server: Server, model: Model) -> None:
             page.goto(f"{server.url}/threads/{thread.id}", wait_until="commit")
             page.wait_for_function("() => document.body?.dataset.ready === ''")
             print(f"{time.monotonic() - began:7.2f} s  opening 200 messages until the page works, {visit} time")
+            page.wait_for_function("() => document.querySelectorAll('.user').length === 100")
+            print(f"{time.monotonic() - began:7.2f} s  until the earliest are there too")
         urls = page.evaluate("performance.getEntriesByType('resource').map(each => each.name)")
     size = sum(len(gzip.compress(server.http.get(url).content)) for url in set(urls) if url.endswith((".js", ".css")))
     print(f"{size / 1000:7.0f} kB of script and style, compressed")

@@ -11,6 +11,7 @@ export function keepCurrent(path, seq, onFrame, onTrouble) {
   const tabs = new BroadcastChannel("streams");
   const me = Math.random();
   const usedLater = new Set();
+  const waiting = [];
   let stream, timer;
   let round = 0;
 
@@ -21,10 +22,11 @@ export function keepCurrent(path, seq, onFrame, onTrouble) {
     return ++round;
   }
 
+  // Frames that pile up while the page is busy are applied as one.
   function receive(frame) {
     seq = frame.seq;
     onTrouble("");
-    onFrame(frame);
+    if (waiting.push(frame.patches) === 1) requestAnimationFrame(() => onFrame({ seq, patches: waiting.splice(0).flat() }));
   }
 
   // Unlike a stream, this can learn why it failed.

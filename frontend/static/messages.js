@@ -28,6 +28,7 @@ function edit(button) {
   form.setAttribute("hx-post", message.dataset.path);
   form.elements.text.value = message.querySelector("p").textContent;
   message.querySelector(".editing").replaceChildren(form);
+  message.dataset.open = "";
   window.htmx?.process(form);
   form.elements.text.focus();
 }
@@ -36,6 +37,7 @@ function close(button) {
   button.closest("dialog")?.close();
   const message = button.closest(".user");
   message?.querySelector(".editing").replaceChildren();
+  message?.removeAttribute("data-open");
   message?.querySelector(".edit").focus();
 }
 

@@ -13,6 +13,7 @@ export function startPanel(path) {
   function show(name) {
     const tab = name === "preview" ? "files" : name;
     panel.hidden = !name;
+    panel.dataset.showing = name;
     byId("chat").inert = Boolean(name) && covering.matches;
     for (const pane of panel.querySelectorAll(".pane")) pane.hidden = pane.id !== name;
     for (const each of ["timeline", "files"]) byId(`toggle-${each}`).ariaExpanded = each === tab;

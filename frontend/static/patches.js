@@ -25,7 +25,7 @@ const kinds = {
     added.forEach((each) => htmx.process(each));
   },
   text(element, text) {
-    if (element.lastChild) element.lastChild.appendData(text);
+    if (element.lastChild?.appendData) element.lastChild.appendData(text);
     else element.append(text);
   },
   splice(element, tail, kept) {
@@ -45,10 +45,12 @@ export function usePatches() {
 
 export function applyPatches(patches) {
   if (!patches.length) return;
+  const lastMorphs = new Map(patches.filter(([kind]) => kind === "morph").map((patch) => [patch[1], patch]));
   undisturbed(() => {
-    for (const [kind, id, ...rest] of patches) {
+    for (const patch of patches) {
+      const [kind, id, ...rest] = patch;
       const element = document.getElementById(id);
-      if (element) kinds[kind](element, ...rest);
+      if (element && (kind !== "morph" || lastMorphs.get(id) === patch)) kinds[kind](element, ...rest);
     }
   });
   document.dispatchEvent(new Event("patched"));

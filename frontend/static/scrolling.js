@@ -1,7 +1,6 @@
 // New text is followed only while the reader is at its end and is doing nothing else.
 
 const NEAR = 40;
-const WORKING_GROUP = '#history > :last-child > .group:has(> .cards > :is([data-status="running"], [data-status="queued"]))';
 
 export function followGrowth(scroller, button) {
   const distance = () => scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight;
@@ -16,7 +15,8 @@ export function followGrowth(scroller, button) {
 
   // The first cards of a large group are the ones at work, so following stops at its top.
   function follow() {
-    const group = following && !document.querySelector("#pending > *") && document.querySelector(WORKING_GROUP);
+    const latest = document.getElementById("history").lastElementChild;
+    const group = !document.getElementById("pending").children.length && latest?.querySelector('[data-status="running"]') && latest.querySelector(".group");
     if (following) scroller.scrollTop = Math.max(scroller.scrollTop, group ? group.offsetTop : scroller.scrollHeight);
     note();
   }
@@ -31,11 +31,6 @@ export function followGrowth(scroller, button) {
   scroller.addEventListener("wheel", ({ deltaY }) => deltaY < 0 && stop(), { passive: true });
   scroller.addEventListener("pointerdown", ({ target }) => target.matches(".column") || stop());
   scroller.addEventListener("focusin", stop);
-  // A card that opens moves to a row of its own.
-  scroller.addEventListener("click", ({ target }) => {
-    const summary = target.closest(".steps > summary");
-    if (summary) requestAnimationFrame(() => summary.scrollIntoView({ block: "nearest" }));
-  });
   const observer = new ResizeObserver(follow);
   observer.observe(scroller);
   observer.observe(scroller.firstElementChild);
@@ -48,25 +43,4 @@ export function followGrowth(scroller, button) {
   // Having answered or steered, the reader is back to watching.
   document.addEventListener("htmx:after:request", () => (following ||= distance() < NEAR));
   return toEnd;
-}
-
-// A card's text is laid out from its end, which follows for free. Once the reader scrolls back, it is laid out from
-// its start instead, so that new text moves nothing.
-export function holdScrolledCards() {
-  document.addEventListener(
-    "scroll",
-    ({ target: box }) => {
-      if (!box.matches?.(".output.following")) return;
-      const range = box.scrollHeight - box.clientHeight;
-      if (!("held" in box.dataset) && box.scrollTop < -2) {
-        const top = range + box.scrollTop;
-        box.dataset.held = "";
-        box.scrollTop = top;
-      } else if ("held" in box.dataset && box.scrollTop > range - 2) {
-        delete box.dataset.held;
-        box.scrollTop = 0;
-      }
-    },
-    true,
-  );
 }

@@ -1,39 +1,15 @@
 import re
 
-import pytest
 from playwright.sync_api import expect
 
-from leadhand.gateway.pages.templates import FRONTEND, HTMX
+from leadhand.gateway.frontend import FRONTEND, HTMX
 from tests.support.client import Thread
+from tests.support.pages import assert_same_after_reload, send
 from tests.support.plays import ECHO, background, call, calls, fan_out, say, task, write
 
 MARKDOWN = (
     "# Title\n\nSome **bold** text.\n\n- one\n\n- two\n\n| a | b |\n|---|--:|\n| 1 | 2 |\n\n```\nx\n\ny\n```\n\nEnd."
 )
-
-
-def send(page, text):
-    page.get_by_label("Message", exact=True).fill(text)
-    page.keyboard.press("Enter")
-    expect(page.locator(".user").last).to_contain_text(text)
-
-
-def content(page):
-    """The conversation's elements and text, less what depends on the clock or on the user's clicks."""
-    html = page.evaluate("['history', 'pending', 'dock'].map(id => document.getElementById(id).innerHTML).join()")
-    html = re.sub(r' (class|open|data-htmx-powered)=""| data-htmx-powered="true"|data-seconds=.*? s<', "", html)
-    return re.sub(r"\s+", "", html)
-
-
-def assert_same_after_reload(page):
-    live = content(page)
-    page.reload()
-    assert content(page) == live
-
-
-@pytest.fixture
-def chat(server, thread, visit):
-    return visit(server, f"/threads/{thread.id}")
 
 
 def test_markdown_streams_and_ends_as_it_would_have_been_rendered_whole(chat, model):
@@ -61,7 +37,6 @@ def test_cards_are_the_same_live_and_after_a_reload_at_each_stage(chat, model):
     expect(chat.locator(".tally")).to_have_text("2 running, 1 done, 1 failed")
     assert_same_after_reload(chat)
 
-    chat.wait_for_function("() => window.htmx")
     chat.locator("#stop").click()
     expect(chat.locator(".card[data-status=cancelled]")).to_have_count(3)
     send(chat, "[[play:next]]")
@@ -82,8 +57,8 @@ def test_text_from_users_and_models_stays_text(chat, thread, model):
     thread.start(f"{attack} [[play:lead]]")
 
     expect(chat.locator(".reply").last).to_contain_text("20~25°C, 30~35°C")
-    expect(chat.locator(".card h3")).to_contain_text("<img src=x")
-    expect(chat.locator("main img, main b:not(.flags > b), main s, [href^=javascript]")).to_have_count(0)
+    expect(chat.locator(".card h2")).to_contain_text("<img src=x")
+    expect(chat.locator("main img, #history b, main s, [href^=javascript]")).to_have_count(0)
     expect(chat.locator("#sidebar")).to_contain_text("New conversation")
     assert thread.http.get(chat.get_by_role("link", name="c", exact=True).get_attribute("href")).text == "file"
 
@@ -146,15 +121,15 @@ def test_a_card_is_steered_stopped_and_retried_and_keeps_what_the_user_did_to_it
     expect(card.locator(".brief")).to_be_visible()
     expect(card.get_by_label("Message to this subagent")).to_be_focused()
 
-    card.get_by_role("button", name="Interrupt").click()
-    expect(card).to_contain_text("You, delivered: [[play:turned]]")
+    card.get_by_role("button", name="Interrupt and send").click()
+    expect(card.locator(".entries")).to_contain_text("You, delivered [[play:turned]]")
     expect(card.get_by_label("Message to this subagent")).to_have_value("")
     model.open("second")
     model.await_requests("turned", 2)
     card.get_by_role("button", name="Stop task").click()
     card.get_by_role("button", name="Retry").click()
     expect(card).to_have_attribute("data-status", "completed")
-    expect(chat.locator(".notice")).to_contain_text("reported back: completed")
+    expect(chat.locator(".report")).to_have_text("done sub a reported back")
 
 
 def test_a_message_during_a_run_shows_as_queued_or_interrupts(chat, model):
@@ -162,7 +137,7 @@ def test_a_message_during_a_run_shows_as_queued_or_interrupts(chat, model):
         lead=[calls(task("slow"), background("slow", "b"))], slow=[say("x", gate="never")], now=[say("At once.")]
     )
     send(chat, "[[play:lead]]")
-    expect(chat.locator("#status")).to_contain_text("In the background")
+    expect(chat.locator("#dock")).to_contain_text("In the background")
     send(chat, "Later.")
     expect(chat.locator(".user.queued")).to_contain_text("Queued")
 

@@ -33,7 +33,7 @@ def test_invented_work_is_flagged_to_the_lead_and_on_the_card(server, thread, mo
     assert "Tool calls: none\nUNSUPPORTED, do not repeat unchecked: report.md (there is no" in model.heard("lead")
     card = visit(server, f"/threads/{thread.id}").locator(".card")
     assert "report.md: there is no such file" in card.locator(".flags").inner_text()
-    assert card.locator(".evidence").inner_text() == "Tool calls: none"
+    assert card.locator(".evidence").inner_text() == "No tool calls"
 
 
 def test_a_lead_that_repeats_an_invented_link_is_flagged_too(thread, flags):

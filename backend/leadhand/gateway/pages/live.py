@@ -21,7 +21,7 @@ from leadhand.store.feed import Subscription
 FRAME_SECONDS = 0.02
 HEARTBEAT_SECONDS = 15  # by which the page tells a quiet connection from a dead one
 REGIONS = ("pending", "dock", "heading")
-_REACHING_UP = ev.TurnPaused | ev.TurnEnded | ev.AgentSpawned | ev.FilesChanged
+_REACHING_UP = ev.TurnPaused | ev.TurnEnded | ev.AgentSpawned | ev.FilesChanged | ev.Asked
 
 
 class Patcher:

@@ -13,6 +13,7 @@ from leadhand.gateway.pages.languages import language_of, translations
 from leadhand.gateway.pages.markdown import artifact_url
 from leadhand.state.reports import PARTIAL
 
+ROOMY_CARDS = 24  # a larger group turns compact
 HEADERS = {
     "Content-Security-Policy": (
         f"default-src 'self'; script-src 'self' {HTMX['cdn']}; base-uri 'none'; form-action 'self'; "
@@ -37,7 +38,8 @@ def environment(language: str) -> jinja2.Environment:
     )
     catalogue = translations(language)
     made.install_gettext_translations(catalogue, newstyle=True)  # type: ignore[attr-defined]
-    made.globals |= {"htmx": HTMX, "language": language, "PARTIAL": PARTIAL, "artifact_url": artifact_url}
+    made.globals |= {"htmx": HTMX, "language": language, "artifact_url": artifact_url}
+    made.globals |= {"PARTIAL": PARTIAL, "ROOMY_CARDS": ROOMY_CARDS}
     # `_` takes its message for HTML. This is for words from the backend, which may hold anything.
     made.filters |= FILTERS | {"translated": lambda text: text and catalogue.gettext(text)}
     return made

@@ -10,12 +10,10 @@ from starlette.requests import Request
 from leadhand.agents.roles import model_of
 from leadhand.gateway.pages import markdown
 from leadhand.gateway.pages.languages import language_of
-from leadhand.gateway.pages.templates import macros
+from leadhand.gateway.pages.templates import ROOMY_CARDS, macros
 from leadhand.gateway.services import Services
 from leadhand.state.agent import Agent, Draft
 from leadhand.state.conversation import Conversation
-
-ROOMY_CARDS = 24  # a larger group turns compact; cards.css has the same number
 
 # What the page is to do to the element with a given id. `patches.js` has the kinds.
 Patch = tuple[str, str, *tuple[Any, ...]]

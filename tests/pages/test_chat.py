@@ -1,0 +1,184 @@
+"""The composer, and what can be done to messages and conversations."""
+
+import pytest
+from markdown_it import MarkdownIt
+from playwright.sync_api import expect
+
+from tests.support.client import Thread, eventually
+from tests.support.pages import assert_same_after_reload, box, send
+from tests.support.plays import background, bash, call, calls, fan_out, say, task, write
+from tests.support.processes import ROOT
+
+
+def thread_of(page, server):
+    return Thread(server.http, page.url.rpartition("/")[2])
+
+
+def test_every_example_sends_its_request_with_its_sample_files(server, visit):
+    for position in range(visit(server).locator(".example").count()):
+        page = visit(server)
+        example = page.locator(".example").nth(position)
+        names = example.get_attribute("data-files").split()
+        example.click()
+        expect(page.locator("#attached li")).to_have_count(len(names))
+        request = box(page).input_value()
+        page.keyboard.press("Enter")
+        expect(page.locator(".user p")).to_have_text(request)
+        for name in names:
+            assert thread_of(page, server).file(f"uploads/{name}").content == (ROOT / "examples" / name).read_bytes()
+
+
+def test_the_composers_options_reach_the_run_and_stay_chosen(start_server, model, visit):
+    server = start_server('fallback_models = ["openai:other"]')
+    page = visit(server)
+    page.get_by_label("Model").select_option("openai:other")
+    page.get_by_label("At once").fill("3")
+    page.get_by_label("Subagents").uncheck()
+    send(page, "Hello")
+    expect(page.locator(".reply")).to_have_text("Plain answer.")
+    (request,), options = model.requests(), thread_of(page, server).get("/runs")[0]["kwargs"]["context"]
+    assert request["body"]["model"] == "other" and "task" not in request["tools"]
+    assert options["max_concurrent_subagents"] == 3
+    expect(page.get_by_label("Model")).to_have_value("openai:other")
+    expect(page.get_by_label("Subagents")).not_to_be_checked()
+
+
+def test_files_come_by_drop_and_paste_and_composing_sends_nothing(chat, thread):
+    give = """([type, name]) => { const data = new DataTransfer(); data.items.add(new File(["x"], name));
+      const options = {bubbles: true, cancelable: true, dataTransfer: data, clipboardData: data};
+      document.getElementById("message").dispatchEvent(new (type == "drop" ? DragEvent : ClipboardEvent)(type, options)) }"""
+    chat.evaluate(give, ["drop", "a.txt"])
+    chat.evaluate(give, ["paste", "b.png"])
+    box(chat).fill("ni hao")
+    for composing in ({"isComposing": True}, {"keyCode": 229}):
+        box(chat).dispatch_event("keydown", {"key": "Enter", **composing})
+    send(chat, "    indented <b>\n$5 and $6")
+    assert [each["content"] for each in thread.messages("human")] == ["    indented <b>\n$5 and $6"]
+    expect(chat.locator(".user .chips a")).to_have_text(["a.txt", "b.png"])
+
+
+@pytest.mark.parametrize("has_clipboard", [True, False])
+def test_code_is_highlighted_and_copied_and_sources_are_listed(chat, model, has_clipboard):
+    answer = "See https://example.org/a.\n\n```python\nif a < 1:\n    pass\n```"
+    model.plays(lead=[say(answer)])
+    send(chat, "[[play:lead]]")
+    expect(chat.locator(".reply .code .k")).to_have_text(["if", "pass"])
+    expect(chat.locator(".reply a, .sources a")).to_have_text(["https://example.org/a", "example.org"])
+    chat.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    chat.evaluate("window.real = navigator.clipboard")
+    if not has_clipboard:
+        chat.evaluate("Object.defineProperty(navigator, 'clipboard', {value: undefined})")
+    for place, text in {".code": "if a < 1:\n    pass\n", ".closing": answer}.items():
+        chat.locator(place).get_by_role("button", name="Copy").click()
+        expect(chat.locator(f"{place} [data-copied]")).to_be_attached()
+        assert chat.evaluate("real.readText()") == text
+
+
+def test_editing_a_message_replaces_all_that_followed_it(chat, thread, model):
+    plan = call("write_todos", todos=[{"subject": "Old plan", "status": "completed"}])
+    model.plays(
+        one=[say("First.")], two=[calls(plan, task("sub"), background("slow")), say("Zebra.")], new=[say("New.")]
+    )
+    model.plays(sub=[say("found")], slow=[say("x", gate="never")])
+    thread.wait("[[play:one]]")
+    thread.upload(("a.txt", "a"))
+    thread.wait("[[play:two]]")
+    chat.get_by_role("button", name="Edit and resend").last.click()
+    chat.get_by_label("Edit your message").fill("[[play:new]]")
+    chat.keyboard.press("Enter")
+    expect(chat.locator(".reply")).to_have_text(["First.", "New."])
+    expect(chat.locator(".card, #plan, #stop")).to_have_count(0)
+    assert "uploads/a.txt" in model.heard("new") and "First." in model.heard("new")
+    assert "Zebra" not in model.heard("new") and "Task " not in model.heard("new") and thread.tasks() == []
+    model.await_requests("slow", outcome="disconnected")
+    assert thread.id not in thread.http.get("/conversations?q=zebra").text
+    assert_same_after_reload(chat)
+
+
+def test_regenerating_keeps_the_result_of_an_earlier_background_task(start_server, model, visit):
+    server = start_server()
+    thread = server.thread()
+    model.plays(one=[calls(background("slow")), say("Started.")], slow=[say("The key is 42.", gate="end")])
+    model.plays(two=[say("Poor."), say("Noted.")])
+    thread.wait("[[play:one]]")
+    thread.wait("[[play:two]]")
+    model.open("end")
+    eventually(lambda: thread.settle() == "Noted.")
+    model.plays(two=[say("Better.")])
+    page = visit(server, f"/threads/{thread.id}")
+    page.get_by_role("button", name="Regenerate").click()
+    expect(page.locator(".reply").last).to_have_text("Better.")
+    assert "The key is 42." in model.heard("two") and "Poor." not in model.heard("two")
+    before = thread.get()["values"]
+    server.restart()
+    assert thread.get()["values"] == before and thread.statuses() == ["completed"]
+
+
+def test_regenerating_asks_before_it_discards_subagents_work(chat, thread, model):
+    model.plays(lead=fan_out("sub", "a"), sub=[say("found")])
+    thread.wait()
+    first = chat.locator(".card").get_attribute("id")
+    for answer in ("dismiss", "accept"):
+        chat.once("dialog", lambda dialog, answer=answer: getattr(dialog, answer)())
+        chat.get_by_role("button", name="Regenerate").click()
+    expect(chat.locator(".card")).not_to_have_id(first)
+    assert len(thread.get("/runs")) == 2
+
+
+def test_a_title_is_written_renamed_and_found_in_any_language(chat, thread, model):
+    model.plays(toolless=[say('"Größe der Wohnung."')], lead=[say("北京的天气很好，气温 100% 正常。")])
+    send(chat, "Please work out how large the flat is, and what the weather is like. [[play:lead]]")
+    expect(chat.locator("#sidebar [aria-current]")).to_have_text("Größe der Wohnung")
+    expect(chat).to_have_title("Größe der Wohnung · Leadhand")
+    chat.locator(".bar").get_by_role("button", name="Rename").click()
+    chat.get_by_label("Title").fill("<i>Flat</i> ÉTÉ")
+    chat.keyboard.press("Enter")
+    expect(chat.locator("h1")).to_have_text("<i>Flat</i> ÉTÉ")
+    for words, count in {"天气": 1, "Größe": 0, "été ＷＥＡＴＨＥＲ": 1, "天_": 0, "气温 100%": 1}.items():
+        chat.get_by_label("Search conversations").fill(words)
+        expect(chat.locator("#conversations a")).to_have_count(count)
+    expect(chat.locator("#conversations small")).to_contain_text("北京的天气很好")
+
+
+def test_deleting_stops_the_work_and_erases_the_messages_and_files(start_server, model, visit):
+    server = start_server()
+    thread, kept = server.thread(), server.thread()
+    kept.upload(("a.txt", "kept"))
+    command = "mkdir d; touch d/a ~/b; chmod 500 d; while true; do date > now; sleep 0.01; done"
+    model.plays(lead=fan_out("sub", "a"), sub=[calls(bash(command))])
+    thread.start("Confidential-word [[play:lead]]")
+    eventually(lambda: thread.file("now").status_code == 200)
+    page = visit(server, f"/threads/{thread.id}")
+    (other := page.context.new_page()).goto(page.url)
+    page.locator(".bar").get_by_role("button", name="Delete").click()
+    page.locator("dialog").get_by_role("button", name="Delete").click()
+    expect(page.locator(".welcome")).to_be_visible()
+    expect(other.locator("#offline")).to_contain_text("deleted")
+    assert not list(server.data.glob(f"*/{thread.id}")) and "Traceback" not in server.output
+    assert not any(b"onfidential-word" in file.read_bytes() for file in server.data.glob("leadhand.db*"))
+    server.restart()
+    assert [server.http.request(method, thread.path).status_code for method in ("GET", "DELETE")] == [404, 404]
+    assert kept.file("uploads/a.txt").text == "kept"
+
+
+def test_an_export_holds_the_work_and_is_inert(chat, thread, model):
+    attacks = ["<script>1</script>", "a <img src=x> b", "[a](javascript:1)", "![a](https://example.org/a.png)"]
+    attacks += ["![a][r]", "[r]: https://example.org/r.png", "[s]: javascript:1", "[b][s]", "\t<b>", "```\n<i>"]
+    fine = "| a |\n|---|\n| `List<int>` |\n\n![chart](c.png) and [site](https://example.org)"
+    brief = call("task", description="<u>x</u>", prompt="[[play:sub]]")
+    model.plays(
+        lead=[calls(brief, write("c.png")), say("\n\n".join([fine, *attacks]))], sub=[say("\n\n".join(attacks))]
+    )
+    thread.wait("报告 <b>\n```\n[[play:lead]]")
+    with chat.expect_download() as download:
+        chat.get_by_role("link", name="Export as Markdown").click()
+    text = download.value.path().read_text()
+    trusting = MarkdownIt("js-default", {"html": True})
+    trusting.validateLink = lambda url: True
+    html = trusting.render(text)
+    assert (
+        download.value.suggested_filename == "报告 b play lead.md"
+        and fine in text
+        and "(general-purpose, completed)" in text
+    )
+    assert html.count("<img") == 1 and not any(bad in html for bad in ("<script", "<b>", "<i>", "<u>", '"javascript:'))

@@ -1,0 +1,129 @@
+"""Languages, the keyboard, small screens and axe-core."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import polib
+import pytest
+from playwright.sync_api import expect
+
+from leadhand.gateway.frontend import FRONTEND
+from tests.support.pages import box
+from tests.support.plays import ECHO, background, bash, call, calls, fan_out, say, task, write
+from tests.support.processes import ROOT
+
+ANSWER = (
+    "## Hi\n\n[r](r.md) https://example.org\n\n| a |\n|---|\n| 1 |\n\n```python\nif 1: print('a') # b\n```\n"
+    + "w" * 200
+)
+
+
+@pytest.fixture
+def busy(server, thread, model):
+    """A conversation with one of everything."""
+    plan = call("write_todos", todos=[{"subject": "Go", "status": "completed"}])
+    waiting = [background(play) for play in ("slow", "asker", "gated")]
+    model.plays(
+        lead=[calls(plan, task("sub"), task("bad"), task("wide"), *waiting, reasoning="Hm."), say(ANSWER)],
+        sub=[calls(write("r.md", ANSWER), reasoning="So."), say("I wrote nothing.md.")],
+        bad=[{"faults": [400]}],
+        wide=fan_out("leaf", map(str, range(25))),
+        leaf=[say("ok")],
+        slow=[say("Working", gate="never")],
+        asker=[calls(call("ask_user", question="Which?", options=["Red"])), ECHO],
+        gated=[calls(bash("true", host_network=True)), ECHO],
+    )
+    thread.wait()
+    return f"/threads/{thread.id}"
+
+
+def serious_findings(page):
+    page.evaluate(Path(sys.prefix, "axe.min.js").read_text())
+    found = page.evaluate("axe.run().then(result => result.violations)")
+    return [
+        (each["id"], each["nodes"][0]["html"][:200], each["nodes"][0]["failureSummary"])
+        for each in found
+        if each["impact"] in ("serious", "critical")
+    ]
+
+
+@pytest.mark.parametrize(("scheme", "width"), [("light", 1400), ("dark", 1400), ("light", 360)])
+def test_no_page_has_a_serious_finding_or_scrolls_sideways(server, visit, page, busy, scheme, width):
+    refused = []
+    page.on("console", lambda message: "Content Security Policy" in message.text and refused.append(message.text))
+    page.emulate_media(color_scheme=scheme, reduced_motion="reduce")
+    page.set_viewport_size({"width": width, "height": 3000})
+
+    def check():
+        assert serious_findings(page) == []
+        assert page.evaluate(
+            "[...document.querySelectorAll('html, #scroller, main')].every(e => e.scrollWidth <= e.clientWidth)"
+        )
+
+    for path in ("/", "/settings", "/threads/none", busy):
+        page.goto(server.url + path) if path == "/threads/none" else visit(server, path)
+        check()
+    page.get_by_text("Details").first.click()
+    page.locator(".entries .call > summary").click()
+    expect(page.locator(".entries pre")).to_have_count(2)
+    for control, shown in (
+        ("#toggle-timeline", ".sums"),
+        ("#toggle-files", ".file-list"),
+        (".reply .prose a >> nth=0", "#preview table"),
+        ("[data-dialog=delete]", "#delete"),
+    ):
+        page.locator(control).click()
+        expect(page.locator(shown)).to_be_visible()
+        check()
+        page.keyboard.press("Escape")
+    page.context.clear_cookies()
+    page.goto(server.url)
+    check()
+    assert not refused
+
+
+def test_the_keyboard_alone_sends_opens_steers_and_stops(server, thread, model, visit):
+    model.plays(lead=fan_out("sub", "a"), sub=[say("Working", gate="never")])
+    page = visit(server, f"/threads/{thread.id}")
+
+    def tab_to(locator, key="Tab"):
+        assert any(page.keyboard.press(key) or locator.evaluate("e => e === document.activeElement") for _ in range(15))
+
+    page.keyboard.type("[[play:lead]]\n")
+    expect(page.locator(".card")).to_contain_text("Working")
+    tab_to(page.locator(".steps > summary"), "Shift+Tab")
+    page.keyboard.press("Enter")
+    expect(page.locator(".brief")).to_be_visible()
+    tab_to(page.get_by_label("Message to this subagent"))
+    page.keyboard.type("Hurry\n")
+    expect(page.locator(".unread")).to_have_text("Queued: Hurry")
+    tab_to(page.get_by_role("button", name="Stop task"))
+    page.keyboard.press("Enter")
+    expect(page.locator(".card[data-status=cancelled]")).to_be_focused()
+    tab_to(box(page))
+
+
+@pytest.mark.browser_context_args(locale="zh-CN")
+def test_a_chinese_browser_gets_chinese_live_too_until_it_chooses_english(server, thread, model, visit):
+    model.plays(lead=fan_out("sub", "a"), sub=[calls(call("ask_user", question="100% <b>?")), ECHO])
+    page = visit(server, f"/threads/{thread.id}")
+    thread.wait()
+    expect(page.locator(".tally")).to_have_text("1 个等待中")
+    page.get_by_role("button", name="回答", exact=True).click()
+    expect(page.locator(".question .problem")).to_have_text("回答不能为空。")
+    page.get_by_role("button", name="停止任务").click()
+    expect(page.locator(".card")).to_contain_text("已被用户停止。")
+    page.get_by_role("link", name="设置").click()
+    page.get_by_label("语言").select_option("en")
+    page.get_by_label("配色").select_option("dark")
+    page.get_by_role("button", name="应用").click()
+    expect(page.locator("h1")).to_have_text("Settings")
+    expect(page.locator("html")).to_have_css("color-scheme", "dark")
+
+
+def test_the_catalogue_translates_every_message_and_holds_no_other(tmp_path):
+    extract = ["-m", "babel.messages.frontend", "extract", "-F", FRONTEND / "locales/babel.cfg", "-k", "translatable"]
+    subprocess.run([sys.executable, *extract, "-o", tmp_path / "pot", "."], cwd=ROOT, check=True, capture_output=True)
+    translated = polib.pofile(FRONTEND / "locales/zh_Hans/LC_MESSAGES/messages.po").translated_entries()
+    assert {each.msgid for each in translated} == {each.msgid for each in polib.pofile(tmp_path / "pot")}

@@ -46,7 +46,7 @@ def test_the_composers_options_reach_the_run_and_stay_chosen(start_server, model
 def test_files_come_by_drop_and_paste_and_composing_sends_nothing(chat, thread):
     give = """([type, name]) => { const data = new DataTransfer(); data.items.add(new File(["x"], name));
       const options = {bubbles: true, cancelable: true, dataTransfer: data, clipboardData: data};
-      document.getElementById("message").dispatchEvent(new (type == "drop" ? DragEvent : ClipboardEvent)(type, options)) }"""
+      message.dispatchEvent(new (type == "drop" ? DragEvent : ClipboardEvent)(type, options)) }"""
     chat.evaluate(give, ["drop", "a.txt"])
     chat.evaluate(give, ["paste", "b.png"])
     box(chat).fill("ni hao")

@@ -34,7 +34,7 @@ def test_cards_are_the_same_live_and_after_a_reload_at_each_stage(chat, model):
     send(chat, "[[play:lead]]")
     expect(chat.locator(".card .draft strong")).to_have_count(3)
     model.open("a")
-    expect(chat.locator(".tally")).to_have_text("2 running, 1 done, 1 failed")
+    expect(chat.locator(".tally").first).to_have_text("2 running, 1 done, 1 failed")
     assert_same_after_reload(chat)
 
     chat.locator("#stop").click()
@@ -43,7 +43,7 @@ def test_cards_are_the_same_live_and_after_a_reload_at_each_stage(chat, model):
     expect(chat.locator(".reply").last).to_have_text("Hello.")
     expect(chat.locator("#stop")).to_have_count(0)
     assert_same_after_reload(chat)
-    expect(chat.locator(".tally")).to_have_text("1 done, 1 failed, 2 stopped")
+    expect(chat.locator(".tally").first).to_have_text("1 done, 1 failed, 2 stopped")
 
 
 def test_text_from_users_and_models_stays_text(chat, thread, model):

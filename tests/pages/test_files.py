@@ -95,7 +95,8 @@ def test_a_page_runs_with_its_own_files_but_reaches_neither_the_app_nor_the_web(
     with Site() as site:
         script = f"""const tries = [() => parent.document.title, () => document.cookie, () => localStorage.length,
           () => fetch('/settings'), () => fetch('{site.url}', {{mode: 'no-cors'}})];
-          Promise.allSettled(tries.map(async each => each())).then(all => out.textContent = all.map(each => each.status));
+          Promise.allSettled(tries.map(async each => each()))
+            .then(all => out.textContent = all.map(each => each.status));
           onclick = () => location = '{site.url}';"""
         html = f'<p id="out"></p><img src="a.png"><img src="{site.url}/b.png"><script src="s.js"></script>'
         frame = preview("a.html", html, ("a.png", samples.png(30, 20)), ("s.js", script)).frame_locator("iframe")

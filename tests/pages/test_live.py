@@ -31,7 +31,7 @@ def test_a_reconnect_at_any_point_ends_in_the_same_page_as_a_reload(server, thre
             say(text, reasoning="Let me see.", pace=0.01, gate="<tag>"),
         ],
         middle=[calls(task("leaf", "b"), task("leaf", "c")), calls(task("leaf", "d")), ECHO],
-        bad=[say("Never.", faults=["cut", 400], pace=0.02)],
+        bad=[say("Never said in full.", faults=["cut", 400], pace=0.02)],
         asker=[calls(ask), say("Thanks.")],
     )
     page.add_init_script(BREAKABLE)

@@ -52,10 +52,10 @@ def test_a_refused_key_is_not_saved_and_a_kept_key_goes_to_no_new_address(start_
             lambda got: Reply({"error": {"message": f"Bad {got.headers['Authorization']}"}}, 401),
         )
         add(page, "x", SECRET, f"{site.url}/v1")
-        expect(page.locator("#trial")).to_contain_text("Bad Bearer ***")
+        expect(page.locator("#trial")).to_contain_text("Bad Bearer [key]")
         expect(page.get_by_label("API key")).to_have_value(SECRET)
         add(page, "x", "", f"{site.url}/v1")
-        expect(page.locator("#trial")).not_to_contain_text("***")
+        expect(page.locator("#trial")).not_to_contain_text("[key]")
         assert "environment" not in str(site.requests[-1].headers) and len(site.requests) == 2
     expect(page.locator("#trial")).to_contain_text("Not saved")
     add(page, "x", "two words", "")

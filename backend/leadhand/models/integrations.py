@@ -49,7 +49,9 @@ class Integration:
                     chunks.append(chunk)
                     _absorb(chunk, reply)
         except Exception as error:  # each SDK, and the HTTP library under it, has exceptions of its own
-            raise _translate(error) from error
+            failure = _translate(error)  # a server may quote the key that it refuses
+            failure.args = (str(failure).replace(self._api_key, "[key]") if len(self._api_key) > 8 else str(failure),)
+            raise failure from error
         if chunks:
             _conclude(add_ai_message_chunks(*chunks), reply)
 

@@ -1,7 +1,6 @@
 """The settings page: providers and their keys, and the state of everything else. No secret is ever sent back."""
 
 import asyncio
-import dataclasses
 from http import HTTPStatus
 
 from fastapi import APIRouter, Request, Response
@@ -46,7 +45,7 @@ async def add_provider(
 ) -> Response:
     """It is saved only if the model answers, so a slip cannot replace a key that works."""
     model, wanted = app.models.candidate(provider, name.strip(), key.strip(), url.strip())
-    findings = await _probe(model, key.strip() or app.models.providers[provider].api_key)
+    findings = await _probe(model)
     if is_saved := findings[0].ok:
         await asyncio.to_thread(app.models.save, wanted)
     report = macros(language_of(request), PARTS).trial(findings, is_saved)
@@ -61,8 +60,7 @@ def remove_provider(app: App, request: Request, provider: str) -> Response:
 
 @router.post("/test")
 async def test_model(app: App, request: Request, model: Text) -> Response:
-    provider = app.models.providers.get(model.partition(":")[0])
-    findings = await _probe(app.models.afresh(model), provider.api_key if provider else "")
+    findings = await _probe(app.models.afresh(model))
     return filled("tested", macros(language_of(request), PARTS).findings(findings, model))
 
 
@@ -74,13 +72,11 @@ async def set_appearance(language: Text = "", theme: Text = "") -> Response:
     return response
 
 
-async def _probe(model: ChatModel, key: str) -> list[Finding]:
-    """Some servers quote the key that they refuse."""
+async def _probe(model: ChatModel) -> list[Finding]:
     try:
-        findings = await probe(model)
+        return await probe(model)
     finally:
         await model.transport.close()
-    return [dataclasses.replace(each, detail=each.detail.replace(key or "\0", "***")) for each in findings]
 
 
 def _models(app: Services, request: Request) -> Patch:

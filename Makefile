@@ -15,7 +15,7 @@ demo: install
 
 test: .venv/installed-dev
 	$(BIN)/python scripts/get_test_programs.py
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 test-model: .venv/installed-dev
 	$(BIN)/python scripts/get_test_programs.py

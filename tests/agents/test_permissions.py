@@ -121,7 +121,7 @@ def test_the_page_shows_the_whole_call_and_enter_does_not_approve(server, thread
     assert page.locator(".question pre").inner_text() == "command: " + command.replace("\u202e", "\\u202e")
     page.get_by_label("Reason for denying").press("Enter")
     page.locator(".question", has_text="echo yes").get_by_role("button", name="Approve").click()
-    page.get_by_text("Done.").wait_for()
+    page.get_by_text("Done.", exact=True).wait_for()
     assert "did not allow" in thread.results()[0] and thread.file("end").text == "yes\n"
 
 

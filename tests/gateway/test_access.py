@@ -21,7 +21,7 @@ def test_every_route_needs_the_key(server, thread, stranger):
     for method, path in routes:
         for headers in ({}, {"x-api-key": "wrong"}, {"authorization": "Bearer"}, {"x-api-key": b"\xe9"}):
             assert stranger.request(method, re.sub(r"\{.*?\}", thread.id, path), headers=headers).status_code == 401
-    assert stranger.get("/health").status_code == stranger.get("/static/app.js").status_code == 200
+    assert stranger.get("/health").status_code == stranger.get("/static/chat.js").status_code == 200
     assert stranger.get(thread.path, headers={"authorization": f"Bearer {KEY}"}).status_code == 200
 
 

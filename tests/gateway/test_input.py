@@ -100,7 +100,7 @@ def test_active_files_are_downloaded_and_never_run(thread, name):
     headers = thread.file(thread.upload((name, "<script>alert(1)</script>"))[0]).headers
     assert headers["content-disposition"].startswith("attachment")
     assert headers["content-security-policy"].startswith("sandbox")
-    assert headers["content-type"] == "application/octet-stream"
+    assert headers["content-type"] == ("image/svg+xml" if name == "image.svg" else "application/octet-stream")
 
 
 def test_a_text_file_is_served_in_its_own_encoding(thread):

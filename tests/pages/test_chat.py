@@ -147,7 +147,7 @@ def test_deleting_stops_the_work_and_erases_the_messages_and_files(start_server,
     command = "mkdir d; touch d/a ~/b; chmod 500 d; while true; do date > now; sleep 0.01; done"
     model.plays(lead=fan_out("sub", "a"), sub=[calls(bash(command))])
     thread.start("Confidential-word [[play:lead]]")
-    eventually(lambda: thread.file("now").status_code == 200)
+    eventually(lambda: thread.file("d/a").status_code == 200)
     page = visit(server, f"/threads/{thread.id}")
     (other := page.context.new_page()).goto(page.url)
     page.locator(".bar").get_by_role("button", name="Delete").click()

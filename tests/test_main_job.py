@@ -31,7 +31,7 @@ def test_in_the_browser(server, model, visit, files):
 
     running = page.locator(".card[data-status=running] .draft")
     expect(running).to_have_text([f"Summary: {text}" for text in FILES.values()])
-    assert len({round(card.bounding_box()["y"]) for card in page.locator(".card").all()}) == 1
+    assert len({card.evaluate("card => card.offsetTop") for card in page.locator(".card").all()}) == 1
     expect(page.locator(".tally")).to_have_text("3 running")
 
     model.open("end")

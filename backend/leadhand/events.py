@@ -148,7 +148,8 @@ class ThreadCreated(Event, kw_only=True):
 
 
 class Titled(Event, kw_only=True):
-    title: str  # empty leaves it as it is
+    title: str
+    by: Literal["user", "model"]  # the model's never replaces the user's
     usage: Usage = Usage()
 
 

@@ -50,7 +50,8 @@ async function useExample(example) {
 
 export function startComposer(onSent) {
   // A draft outlasts a reload, and the move to a new conversation's own address.
-  const draftKey = new URL(form.action).pathname;
+  const ownKey = new URL(form.action).pathname;
+  let draftKey = form.elements.exists ? ownKey : "new";
   text.value ||= sessionStorage.getItem(draftKey) ?? "";
   addEventListener("pagehide", () => sessionStorage.setItem(draftKey, text.value));
 
@@ -99,6 +100,8 @@ export function startComposer(onSent) {
     if (detail.ctx.response.status >= 400) return;
     if (text.value.startsWith(sending.text)) text.value = text.value.slice(sending.text.length);
     setAttached(attached.filter((file) => !sending.files.includes(file)));
+    sessionStorage.removeItem(draftKey);
+    draftKey = ownKey;
     onSent();
   });
 }

@@ -30,6 +30,7 @@ function edit(button) {
   message.querySelector(".editing").replaceChildren(form);
   message.dataset.open = "";
   window.htmx?.process(form);
+  form.addEventListener("keydown", (event) => event.key === "Escape" && !event.isComposing && close(form));
   form.elements.text.focus();
 }
 
@@ -42,7 +43,7 @@ function close(button) {
 }
 
 function regenerate() {
-  const discardsWork = document.querySelector("#history > .user:not(:has(~ .user)) ~ .reply .card");
+  const discardsWork = document.querySelector("#history > .user:not(:has(~ .user)) ~ :is(.report, .reply:has(.card))");
   if (!discardsWork || confirm(byId("regenerate").dataset.warning)) byId("regenerate").click();
 }
 

@@ -8,7 +8,7 @@ const { provider, name, url } = form.elements;
 function suggest() {
   const { model, url: address } = provider.selectedOptions[0].dataset;
   Object.assign(name, { placeholder: model, required: !model });
-  Object.assign(url, { placeholder: address, disabled: !address });
+  Object.assign(url, { value: address, disabled: !address });
   url.parentElement.hidden = !address;
 }
 

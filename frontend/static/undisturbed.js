@@ -54,7 +54,7 @@ function keepSelection() {
 // If the focused control goes, as Stop does when it has worked, the keyboard's place is the nearest thing that stays.
 function keepFocus() {
   const focused = document.activeElement;
-  const around = [focused.closest("details[id]")?.id, focused.closest(".card")?.id, focused.closest("#dock") && "message"];
+  const around = [focused.closest("details[id]")?.id, focused.closest(".card")?.id, focused.closest("#dock, .user, .closing") && "message"];
   return () => {
     if (focused.isConnected || document.activeElement !== document.body) return;
     const heir = [focused.id, ...around].map((id) => id && document.getElementById(id)).find(Boolean);

@@ -1,5 +1,7 @@
 """The composer, and what can be done to messages and conversations."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from markdown_it import MarkdownIt
 from playwright.sync_api import expect
@@ -83,7 +85,7 @@ def test_editing_a_message_replaces_all_that_followed_it(chat, thread, model):
     thread.wait("[[play:one]]")
     thread.upload(("a.txt", "a"))
     thread.wait("[[play:two]]")
-    chat.get_by_role("button", name="Edit and resend").last.click()
+    chat.locator(".user", has_text="two").get_by_role("button", name="Edit and resend").click()
     chat.get_by_label("Edit your message").fill("[[play:new]]")
     chat.keyboard.press("Enter")
     expect(chat.locator(".reply")).to_have_text(["First.", "New."])
@@ -93,6 +95,46 @@ def test_editing_a_message_replaces_all_that_followed_it(chat, thread, model):
     model.await_requests("slow", outcome="disconnected")
     assert thread.id not in thread.http.get("/conversations?q=zebra").text
     assert_same_after_reload(chat)
+
+
+def test_an_edit_stops_what_the_replaced_turn_told_an_earlier_task(chat, thread, model):
+    again = call("update_async_task", task_id="<id:0>", message="[[play:wrong]]")
+    model.plays(one=[calls(background("sub")), say("Started."), say("Noted.")], two=[calls(again), say("Told it.")])
+    model.plays(sub=[say("found", gate="end")], wrong=[say("x", gate="never")], new=[say("New.")])
+    thread.wait("[[play:one]]")
+    thread.wait("[[play:two]]")
+    model.await_requests("wrong")
+    chat.locator(".user", has_text="two").get_by_role("button", name="Edit and resend").click()
+    chat.get_by_label("Edit your message").fill("[[play:new]]")
+    chat.keyboard.press("Enter")
+    thread.await_statuses("cancelled")
+    expect(box(chat)).to_be_focused()
+
+
+def test_the_first_screen_keeps_a_draft_and_the_title_follows_an_edit(server, visit):
+    page = visit(server)
+    box(page).fill("My password")
+    page.reload()
+    expect(box(page)).to_have_value("My password")
+    send(page, "My password")
+    page.get_by_role("button", name="Edit and resend").click()
+    page.keyboard.press("Escape")
+    page.keyboard.press("Enter")
+    page.get_by_label("Edit your message").fill("Harmless")
+    page.keyboard.press("Enter")
+    expect(page.locator("h1")).to_have_text("Harmless")
+    assert "My password" not in server.http.get("/conversations?q=password").text
+    expect(box(visit(server))).to_have_value("")
+
+
+def test_deleting_during_an_upload_leaves_no_file(server):
+    thread = server.thread()
+    files = [("files", (f"{n}.txt", b"x" * 10_000)) for n in range(400)]
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(thread.post, "/uploads", files=files)
+        eventually((server.data / "workspaces" / thread.id / "uploads/0.txt").exists)
+        assert server.http.delete(thread.path).status_code == 204
+    assert not list(server.data.glob(f"*/{thread.id}"))
 
 
 def test_regenerating_keeps_the_result_of_an_earlier_background_task(start_server, model, visit):
@@ -106,9 +148,11 @@ def test_regenerating_keeps_the_result_of_an_earlier_background_task(start_serve
     eventually(lambda: thread.settle() == "Noted.")
     model.plays(two=[say("Better.")])
     page = visit(server, f"/threads/{thread.id}")
+    page.once("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="Regenerate").click()
     expect(page.locator(".reply").last).to_have_text("Better.")
     assert "The key is 42." in model.heard("two") and "Poor." not in model.heard("two")
+    assert thread.id in server.http.get("/conversations?q=key+42").text
     before = thread.get()["values"]
     server.restart()
     assert thread.get()["values"] == before and thread.statuses() == ["completed"]
@@ -154,6 +198,9 @@ def test_deleting_stops_the_work_and_erases_the_messages_and_files(start_server,
     page.locator("dialog").get_by_role("button", name="Delete").click()
     expect(page.locator(".welcome")).to_be_visible()
     expect(other.locator("#offline")).to_contain_text("deleted")
+    box(other).fill("Hello?")
+    other.keyboard.press("Enter")
+    expect(other.locator("#problem")).to_contain_text("deleted")
     assert not list(server.data.glob(f"*/{thread.id}")) and "Traceback" not in server.output
     assert not any(b"onfidential-word" in file.read_bytes() for file in server.data.glob("leadhand.db*"))
     server.restart()

@@ -72,6 +72,7 @@ def test_a_selection_and_open_reasoning_outlast_the_draft(chat, model):
     )
     send(chat, "[[play:lead]]")
     chat.locator(".draft summary").click()
+    expect(chat.locator(".draft")).to_contain_text("Line 1 ")
     chat.locator(".draft strong").select_text()
     expect(chat.locator(".draft")).to_contain_text("End")
     model.open("end")
@@ -138,6 +139,7 @@ def test_200_cards_turn_compact_and_can_be_filtered_opened_and_stopped(chat, thr
     shown.first.get_by_role("button", name="Stop task").click()
     expect(chat.locator(".tally")).to_have_text("6 running, 3 queued, 190 done, 1 stopped")
     expect(shown.last).to_contain_text("found 196")
+    expect(shown.first).to_have_attribute("data-status", "cancelled")  # it is open
 
 
 def test_a_retry_wait_shows_on_its_card(chat, model):

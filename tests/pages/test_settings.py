@@ -37,6 +37,9 @@ def test_a_provider_is_added_tested_used_and_removed_and_its_key_never_comes_bac
     expect(page.locator("#tested")).to_contain_text("openai:mine answers")
     assert SECRET not in page.content() + server.output
 
+    expect(page.get_by_label("Address")).to_have_value(f"{model.url}/v1")
+    assert server.http.post("/settings/providers", data={"provider": "openai", "key": "another"}).status_code == 422
+
     page.once("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="Remove").click()
     expect(page.locator("#models li")).to_contain_text(["On this machine"])
@@ -58,7 +61,7 @@ def test_a_refused_key_is_not_saved_and_a_kept_key_goes_to_no_new_address(start_
         expect(page.locator("#trial")).not_to_contain_text("[key]")
         assert "environment" not in str(site.requests[-1].headers) and len(site.requests) == 2
     expect(page.locator("#trial")).to_contain_text("Not saved")
-    add(page, "x", "two words", "")
+    add(page, "x", "two words", "http://127.0.0.1:1/v1")
     expect(page.locator("#add-provider .problem")).to_contain_text("The key has a space")
     assert not (server.data / "providers.json").exists()
 

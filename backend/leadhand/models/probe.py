@@ -99,7 +99,7 @@ def _how_to_connect(model: ChatModel, error: ProviderError) -> str:
     if isinstance(error, QuotaSpent | Throttled):
         return "Add credit or raise the limit at the provider, or wait."
     if provider.key_variables and (error.status in (401, 403) or "API key" in str(error)):
-        return f"Put a valid key in {provider.key_variables[0]}."
+        return f"Put a valid key in {provider.key_variables[0]}, or give one on the settings page."
     address = f", and that {provider.url_variable} is its address" if provider.url_variable else ""
     return f"Check the model's name, that its server is running and can be reached{address}."
 

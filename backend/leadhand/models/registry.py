@@ -48,7 +48,7 @@ class Models:
         return list(dict.fromkeys(offered))
 
     def candidate(self, provider: str, name: str, key: str, url: str) -> tuple[ChatModel, saved.Saved]:
-        """A model to try, and what to save if it works. A key that is kept is never sent to a new address."""
+        """A model to try, and what to save if it works. A key goes only to the address that it came with."""
         if provider not in PROVIDERS or (url and not PROVIDERS[provider].url_variable):
             raise InvalidInput("Choose a provider from the list. Only those that show an address take one.")
         if not re.fullmatch(r"[!-~]*", key):
@@ -56,9 +56,10 @@ class Models:
         if not (name := name or PROVIDERS[provider].default_model):
             raise InvalidInput(translatable("Give the model's name."))
         model, present = f"{provider}:{name}", self._saved.connections.get(provider, saved.Connection())
-        if url == self.providers[provider].shown_url:
-            url = ""
-        connection = saved.Connection(key, url) if url else saved.Connection(key or present.key, present.url)
+        stays = url == self.providers[provider].shown_url
+        if not url and not stays:
+            raise InvalidInput(translatable("Give the server's address."))
+        connection = saved.Connection(key or present.key, present.url) if stays else saved.Connection(key, url)
         models = [*(each for each in self._saved.models if each != model), model]
         wanted = saved.Saved(self._saved.connections | {provider: connection}, models)
         return self._build(model, providers_with(wanted.connections), Experience()), wanted

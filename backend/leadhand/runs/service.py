@@ -13,7 +13,7 @@ from leadhand.runs.answers import checked_answers
 from leadhand.runs.options import run_options
 from leadhand.runs.titles import write_title
 from leadhand.state.conversation import Conversation
-from leadhand.state.rewinding import started_since
+from leadhand.state.rewinding import instructed_since, started_since
 from leadhand.state.runs import Run
 from leadhand.subagents import commands
 from leadhand.subagents.manager import OrchestrationManager
@@ -81,10 +81,10 @@ class RunService:
 
         return await self._manager.transact(thread_id, start)
 
-    async def resend(self, thread_id: str, mail_id: str, text: str | None, request: ev.RunRequest) -> None:
+    async def resend(self, thread_id: str, mail_id: str, text: str | None, request: ev.RunRequest) -> str:
         """Replace one of the user's messages, and all that came after it. Without `text` it is sent as it was."""
 
-        def replace(team: Team) -> None:
+        def replace(team: Team) -> str:
             lead, old = team.state.lead, team.state.mail.get(mail_id)
             if not old or old.about or old not in lead.history:
                 raise NotFound(translatable("That message is no longer in the conversation."))
@@ -94,25 +94,27 @@ class RunService:
             new = msgspec.structs.replace(old.sent, id=ev.new_id(), text=words, steer=False, run=request)
             commands.check_mail(team, new)
             team.abort(lead, "interrupted", commands.STOPPED, drop_queue=True)
-            for child in started_since(lead, old):
+            for child in [*started_since(lead, old), *instructed_since(lead, old)]:
                 team.stop(child, "stopped_by_user", commands.STOPPED)
             team.commit(ev.Rewound(agent=thread_id, mail_id=mail_id))
-            commands.send(team, new)
+            return commands.send(team, new).id
 
-        await self._manager.transact(thread_id, replace)
+        return await self._manager.transact(thread_id, replace)
 
     async def rename(self, thread_id: str, title: str) -> None:
         if not title.strip():
             raise InvalidInput(translatable("The title is empty."))
         await self._manager.transact(
-            thread_id, lambda team: team.commit(ev.Titled(agent=thread_id, title=well_formed(title.strip()[:1000])))
+            thread_id,
+            lambda team: team.commit(ev.Titled(agent=thread_id, title=well_formed(title.strip()[:1000]), by="user")),
         )
 
     async def give_title(self, thread_id: str, run_id: str) -> None:
         """If the run is the conversation's first, have its model write a title meanwhile."""
 
         def begin(team: Team) -> None:
-            if not team.state.is_titled and next(iter(team.state.mail)) == run_id:
+            lead = team.state.lead
+            if not team.state.titled_by and team.state.mail[run_id] in (lead.history or lead.inbox)[:1]:
                 task = asyncio.create_task(write_title(team, team.state.mail[run_id].sent, self._models))
                 self._titling.add(task)
                 task.add_done_callback(self._titling.discard)
@@ -121,7 +123,7 @@ class RunService:
 
     async def delete(self, thread_id: str) -> None:
         try:
-            await self._manager.delete(thread_id, self._workspaces.of(thread_id).remove)
+            await self._manager.delete(thread_id, lambda: self._workspaces.remove(thread_id))
         except OSError as error:
             raise StorageFailure(f"Its files could not be deleted: {error.strerror}.") from error
 
@@ -174,8 +176,7 @@ class RunService:
         """Store files in the workspace. The next message names them to the lead."""
         if not files:
             raise InvalidInput("files: there is no file in the request.")
-        await self._manager.read(thread_id, lambda state: state.id)
-        workspace = self._workspaces.of(thread_id)
+        workspace = await self._manager.read(thread_id, lambda state: self._workspaces.of(state.id))
         try:
             paths = [await asyncio.to_thread(workspace.add, "uploads", name, content) for name, content in files]
         except OSError as error:

@@ -25,4 +25,4 @@ async def write_title(team: Team, mail: ev.MailSent, models: Models) -> None:
             return
         reply = reply_in(await model.ainvoke(render("title", request=head_within(mail.text, READ_TOKENS))))
         title = re.sub(r"^[\s#*\"“「']+|[\s*\"”」'.。]+$", "", reply.text.strip()[:300].partition("\n")[0])
-        team.commit(ev.Titled(agent=team.state.id, title="" if team.state.is_titled else title, usage=reply.usage))
+        team.commit(ev.Titled(agent=team.state.id, title=title, by="model", usage=reply.usage))

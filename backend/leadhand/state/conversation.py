@@ -19,7 +19,7 @@ class Conversation:
         self.seq = 0
         self.owner = ""
         self.title = ""
-        self.is_titled = False  # until then, the title is the start of the first message
+        self.titled_by = ""  # until someone has, the title is the start of the first message
         self.metadata: ev.Json = {}
         self.updated_at = 0.0
         self.lead = Agent(thread_id, "lead_agent", Tree(thread_id, ev.RunRequest()))
@@ -119,10 +119,13 @@ class Conversation:
                 self.uploads += event.paths
                 self.unannounced_uploads += event.paths
             case ev.Titled():
-                self.title, self.is_titled = _title(event.title) or self.title, True
+                if event.title and (event.by == "user" or not self.titled_by):
+                    self.title, self.titled_by = _title(event.title), event.by
                 self.usage += event.usage
             case ev.Rewound():
                 rewind(agent, self.mail[event.mail_id], self.mail)
+                if not agent.history and self.titled_by != "user":
+                    self.title = self.titled_by = ""
             case ev.ThreadCreated():
                 self.owner, self.metadata, agent.created_at = event.owner, event.metadata, event.at
 

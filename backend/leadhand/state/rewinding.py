@@ -10,6 +10,17 @@ def started_since(lead: Agent, message: Mail) -> list[Agent]:
     return [child for step in lead.steps(lead.history.index(message)) for child in step.children]
 
 
+def instructed_since(lead: Agent, message: Mail) -> list[Agent]:
+    """The tasks that are at work on something that the lead told them after the message."""
+    return [
+        child
+        for child in lead.children
+        if any(
+            mail.sent.sender == "agent" and mail.sent.seq > message.sent.seq for mail in child.working_on + child.inbox
+        )
+    ]
+
+
 def rewind(lead: Agent, message: Mail, mail: Mapping[str, Mail]) -> None:
     dropped, cut = started_since(lead, message), lead.history.index(message)
     for agent in (each for child in dropped for each in child.subtree()):

@@ -49,8 +49,9 @@ class Log:
         if words := words_of(event):
             self._unsaved.words.append(words)
         elif isinstance(event, Rewound):
-            self._unsaved.rewound_to = self.state.mail[event.mail_id].sent.seq
-            self._unsaved.words.clear()
+            cut = self._unsaved.rewound_to = self.state.mail[event.mail_id].sent.seq
+            kept = (task.outcome for task in self.state.tasks)
+            self._unsaved.words = [outcome.result for outcome in kept if outcome and outcome.seq >= cut]
         self._unpublished.append(event)
         if not self._saving:
             self._saving = True

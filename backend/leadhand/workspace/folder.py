@@ -42,6 +42,7 @@ class Workspace:
         self.added: dict[str, str] = {}  # the versions of files from outside, which no command running then has made
         self._staging = staging
         self._lock = threading.Lock()
+        self._is_removed = False
         self._writing: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
 
     def writing(self, name: str) -> asyncio.Lock:
@@ -137,7 +138,7 @@ class Workspace:
         """Store a file from outside in a folder, beside any other of the same name and never over it."""
         wanted = self.locate(place) / _safe_name(name)
         names = (f"{wanted.stem} ({n}){wanted.suffix}" if n > 1 else wanted.name for n in itertools.count(1))
-        with self.staged(content) as staged, self._folder(wanted) as folder, self._lock:
+        with self.staged(content) as staged, self._folder(wanted) as folder:
             free = next(each for each in names if not os.path.lexists(folder / each))
             path = self.name_of(wanted.with_name(free))
             self.added[path] = version_of(staged.stat())
@@ -146,6 +147,8 @@ class Workspace:
 
     def remove(self) -> None:
         """Delete all the conversation's files, even those that a command made read-only."""
+        with self._lock:
+            self._is_removed = True
         for top in filter(Path.exists, (self.root, self.aside)):
             top.chmod(0o700)
             for parent, folders, _ in os.walk(top):
@@ -161,17 +164,20 @@ class Workspace:
 
     @contextlib.contextmanager
     def _folder(self, file: Path) -> Iterator[Path]:
-        """The pinned folder that a file belongs in, made if need be."""
+        """The pinned folder that a file belongs in, made if need be. One file is put in place at a time."""
         if file == self.root:
             raise InvalidInput("That is the workspace itself, not a file.")
-        folder = self.root
-        folder.mkdir(parents=True, exist_ok=True)
-        for part in file.parent.relative_to(self.root).parts:
-            with self.pinned(folder) as pin, contextlib.suppress(FileExistsError):
-                (pin / part).mkdir()
-            folder /= part
-        with self.pinned(folder) as pin:
-            yield pin
+        with self._lock:
+            if self._is_removed:
+                raise NotFound("This conversation has been deleted.")
+            folder = self.root
+            folder.mkdir(parents=True, exist_ok=True)
+            for part in file.parent.relative_to(self.root).parts:
+                with self.pinned(folder) as pin, contextlib.suppress(FileExistsError):
+                    (pin / part).mkdir()
+                folder /= part
+            with self.pinned(folder) as pin:
+                yield pin
 
     @contextlib.contextmanager
     def staged(self, content: BinaryIO | bytes) -> Iterator[Path]:
@@ -200,6 +206,15 @@ class Workspaces:
         with self._lock:
             workspace = Workspace(self._root / thread_id, self._aside / thread_id, self._staging)
             return self._in_use.setdefault(thread_id, workspace)
+
+    def remove(self, thread_id: str) -> None:
+        """Whoever still holds the workspace can write no more. A new conversation of the same id gets another."""
+        workspace = self.of(thread_id)
+        try:
+            workspace.remove()
+        finally:
+            with self._lock:
+                self._in_use.pop(thread_id, None)
 
 
 def version_of(facts: os.stat_result) -> str:

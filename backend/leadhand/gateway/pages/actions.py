@@ -51,6 +51,7 @@ async def send_message(
     text: Text = "",
     files: Annotated[list[UploadFile] | None, File()] = None,
     nonce: Text = "",
+    exists: Flag = False,
     strategy: Annotated[Strategy, Form()] = "steer",
 ) -> Response:
     """The same nonce twice, from a double click or a retry, sends one message."""
@@ -58,7 +59,8 @@ async def send_message(
     if not text.strip() and not uploads:
         raise InvalidInput(translatable("Write a message or attach a file first."))
     run, run_id = options.request(app, strategy), derived_id(thread, nonce or new_id())
-    await app.manager.create_thread(OWNER, thread, exist_ok=True)
+    if not exists:  # a tab that still shows a deleted conversation must not bring it back
+        await app.manager.create_thread(OWNER, thread, exist_ok=True)
     if not await app.manager.read(thread, lambda state: run_id in state.mail):
         if uploads:
             await app.runs.upload(thread, uploads)
@@ -74,7 +76,8 @@ async def send_message(
 
 @router.post("/messages/{mail_id}", status_code=HTTPStatus.NO_CONTENT)
 async def edit(app: App, thread: ThreadId, mail_id: str, options: Chosen, text: Text = "") -> None:
-    await app.runs.resend(thread, mail_id, _typed(text), options.request(app))
+    run_id = await app.runs.resend(thread, mail_id, _typed(text), options.request(app))
+    await app.runs.give_title(thread, run_id)
 
 
 @router.post("/regenerate", status_code=HTTPStatus.NO_CONTENT)
@@ -82,7 +85,8 @@ async def regenerate(app: App, thread: ThreadId, options: Chosen) -> None:
     said = await app.manager.read(
         thread, lambda state: [entry.id for entry in state.lead.history if isinstance(entry, Mail) and not entry.about]
     )
-    await app.runs.resend(thread, said[-1] if said else "", None, options.request(app))
+    run_id = await app.runs.resend(thread, said[-1] if said else "", None, options.request(app))
+    await app.runs.give_title(thread, run_id)
 
 
 @router.post("/title", status_code=HTTPStatus.NO_CONTENT)

@@ -5,11 +5,12 @@ import contextlib
 from markupsafe import Markup, escape
 
 MAX_CHARACTERS = 30_000  # lexers are slow, and this runs on the gateway's loop
-MAX_LINE = 1000  # some take far longer than that on one long line
+MAX_LINES = 1000  # and characters in one: some lexers take quadratic time in either
 
 
 def highlighted(code: str, language: str = "", file_name: str = "") -> Markup:
-    if not (language or file_name) or len(code) > MAX_CHARACTERS or max(map(len, code.split("\n"))) > MAX_LINE:
+    lines = code.split("\n")
+    if not (language or file_name) or len(code) > MAX_CHARACTERS or max(len(lines), *map(len, lines)) > MAX_LINES:
         return escape(code)
     from pygments import format, lexers, util  # only conversations with code pay for the import
     from pygments.formatters.html import HtmlFormatter

@@ -50,13 +50,14 @@ def _opening(url: str) -> str:
 
 
 def _link(renderer: Any, tokens: Sequence[Token], index: int, options: Any, env: dict[str, Any]) -> str:
-    return _opening(_target(str(tokens[index].attrs["href"]), env["place"])[0])
+    env["in_link"] = tokens[index].nesting > 0
+    return _opening(_target(str(tokens[index].attrs["href"]), env["place"])[0]) if env["in_link"] else "</a>"
 
 
 def _text(renderer: Any, tokens: Sequence[Token], index: int, options: Any, env: dict[str, Any]) -> str:
     """A bare address becomes a link, unless it is inside one."""
     rest, html = tokens[index].content, ""
-    if "://" in rest and sum(token.nesting for token in tokens[:index] if token.tag == "a") == 0:
+    if "://" in rest and not env.get("in_link"):
         for url in urls_in(rest):
             before, _, rest = rest.partition(url)
             html += f"{escapeHtml(before)}{_opening(escapeHtml(url))}{escapeHtml(url)}</a>"
@@ -84,7 +85,7 @@ def _code(renderer: Any, tokens: Sequence[Token], index: int, options: Any, env:
 
 _parser = MarkdownIt("js-default", {"breaks": True, "maxNesting": 40})
 _parser.validateLink = _is_safe  # type: ignore[method-assign]
-_RULES = {"link_open": _link, "text": _text, "image": _image, "th_open": _cell, "td_open": _cell}
+_RULES = {"link_open": _link, "link_close": _link, "text": _text, "image": _image, "th_open": _cell, "td_open": _cell}
 for _rule, _render in (_RULES | {"fence": _code, "code_block": _code}).items():
     _parser.add_render_rule(_rule, _render)
 _parser.add_render_rule("table_open", lambda *_: '<table tabindex="0">\n')  # a wide one scrolls

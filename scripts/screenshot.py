@@ -59,7 +59,7 @@ def main() -> None:
         names = ("sales.csv", "bakery-report.txt", "prices.py")
         thread.upload(*((name, (ROOT / "examples" / name).read_bytes()) for name in names), SLOW_TEST)
         browser = stack.enter_context(sync_playwright()).chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1500, "height": 1060}, device_scale_factor=1.5)
+        page = browser.new_page(viewport={"width": 1500, "height": 1010}, device_scale_factor=1.5)
         page.goto(f"{server.url}/threads/{thread.id}?token={KEY}")
         page.get_by_label("Message", exact=True).fill(REQUEST)
         page.keyboard.press("Enter")

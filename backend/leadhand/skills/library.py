@@ -49,7 +49,9 @@ def load_skills(folders: Iterable[Path]) -> dict[str, Skill]:
 
 
 def _read(file: Path) -> Skill:
-    parts = _FRONT_MATTER.fullmatch(decode(file.read_bytes(), "it")[0].replace("\r\n", "\n"))
+    # Ours are UTF-8, and loading the detector would add 26 MB to every start.
+    text = file.read_text("utf-8") if BUILT_IN in file.parents else decode(file.read_bytes(), "it")[0]
+    parts = _FRONT_MATTER.fullmatch(text.replace("\r\n", "\n"))
     fields = yaml.load(parts[1], yaml.BaseLoader) if parts else None  # every value is text: "no" is not False
     if not parts or not isinstance(fields, dict):
         raise InvalidInput("it must open with a name and a description, in YAML between two lines of ---.")

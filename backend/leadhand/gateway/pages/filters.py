@@ -91,6 +91,7 @@ _OWN: list[Callable[..., Any]] = [
 ]
 FILTERS = {each.__name__: each for each in _OWN} | {
     "clip": clip,
+    "short_name": lambda model: model.partition(":")[2].rpartition("/")[2],
     "kind": lambda entry: type(entry).__name__,
     "arguments": arguments_in_full,
     "evidence": evidence_of,

@@ -1,4 +1,4 @@
-"""The event log and its indexes."""
+"""The event log and the thread index."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -25,11 +25,3 @@ def upgrade() -> None:
         sa.Column("first_seq", sa.Integer, primary_key=True, autoincrement=False),
         sa.Column("events", sa.Text, nullable=False),
     )
-    op.create_table(
-        "passages",
-        sa.Column("thread_id", sa.String(36), nullable=False),
-        sa.Column("seq", sa.Integer, nullable=False),
-        sa.Column("folded", sa.Text, nullable=False),
-        sa.Column("text", sa.Text, nullable=False),
-    )
-    op.create_index("passages_by_thread", "passages", ["thread_id", "seq"])

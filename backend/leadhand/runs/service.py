@@ -81,7 +81,7 @@ class RunService:
 
         return await self._manager.transact(thread_id, start)
 
-    async def resend(self, thread_id: str, mail_id: str, text: str | None, request: ev.RunRequest) -> str:
+    async def resend(self, thread_id: str, mail_id: str, text: str | None, request: ev.RunRequest) -> None:
         """Replace one of the user's messages, and all that came after it. Without `text` it is sent as it was."""
 
         def replace(team: Team) -> str:
@@ -99,7 +99,7 @@ class RunService:
             team.commit(ev.Rewound(agent=thread_id, mail_id=mail_id))
             return commands.send(team, new).id
 
-        return await self._manager.transact(thread_id, replace)
+        await self.give_title(thread_id, await self._manager.transact(thread_id, replace))
 
     async def rename(self, thread_id: str, title: str) -> None:
         if not title.strip():

@@ -42,6 +42,7 @@ class Shell:
                 raise SetupError(f"shell_folders: {folder} is private. Name only the folders that commands need.")
         self._settings, self._web = settings, web
         self._places = Shares(settings.max_shell_commands)
+        self._choosing = Shares(1)
         self._sandbox: Sandbox | None = None
 
     @cached_property
@@ -50,7 +51,8 @@ class Shell:
 
     async def sandbox(self) -> Sandbox:
         """Found by trying each kind, since bubblewrap can be installed and yet forbidden."""
-        self._sandbox = self._sandbox or await self._choose()
+        async with self._choosing.held(""):  # or each command of the first fan-out would make its own trial
+            self._sandbox = self._sandbox or await self._choose()
         return self._sandbox
 
     async def run(self, command: str, root: Path, aside: Path, seconds: float, host_network: bool = False) -> Outcome:

@@ -76,8 +76,7 @@ async def send_message(
 
 @router.post("/messages/{mail_id}", status_code=HTTPStatus.NO_CONTENT)
 async def edit(app: App, thread: ThreadId, mail_id: str, options: Chosen, text: Text = "") -> None:
-    run_id = await app.runs.resend(thread, mail_id, _typed(text), options.request(app))
-    await app.runs.give_title(thread, run_id)
+    await app.runs.resend(thread, mail_id, _typed(text), options.request(app))
 
 
 @router.post("/regenerate", status_code=HTTPStatus.NO_CONTENT)
@@ -85,8 +84,7 @@ async def regenerate(app: App, thread: ThreadId, options: Chosen) -> None:
     said = await app.manager.read(
         thread, lambda state: [entry.id for entry in state.lead.history if isinstance(entry, Mail) and not entry.about]
     )
-    run_id = await app.runs.resend(thread, said[-1] if said else "", None, options.request(app))
-    await app.runs.give_title(thread, run_id)
+    await app.runs.resend(thread, said[-1] if said else "", None, options.request(app))
 
 
 @router.post("/title", status_code=HTTPStatus.NO_CONTENT)

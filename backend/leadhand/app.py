@@ -34,7 +34,7 @@ def open_leadhand(settings: Settings | None = None) -> Iterator[Services]:
             raise SetupError(f"data_dir: cannot use {settings.data_dir}: {error.strerror}.") from error
         kit = stack.enter_context(open_toolkit(settings, skills))
         executor = SubagentExecutor(AgentRunner(roles, models, workspaces, kit).run_turn, settings.execution_threads)
-        manager = OrchestrationManager(database, executor, roles)
+        manager = OrchestrationManager(database, executor, roles, lambda event, state: None)
 
         async def wind_down_loop() -> None:
             await manager.flush_this_loop()

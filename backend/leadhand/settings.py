@@ -95,6 +95,8 @@ class Settings(BaseModel):
     execution_threads: int = Field(default=2, ge=1, le=64)
     max_upload_megabytes: int = Field(default=200, ge=1)
     use_cdn: bool = True
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_format: Literal["auto", "text", "json"] = "auto"
     sandbox: Literal["auto", "bubblewrap", "landlock", "none"] = "auto"
     shell_network: Literal["public", "none", "host"] = "public"
     shell_timeout_seconds: Seconds = 600

@@ -15,19 +15,20 @@ from leadhand.store.feed import Feed
 from leadhand.store.search import words_of
 
 DELTA_BATCH_SECONDS = 0.05
+Observer = Callable[[Event, Conversation], None]  # hears each new event just after it is folded, on its loop
 _encode = msgspec.json.Encoder().encode
 
 
 class Log:
     """`state` takes in an event at once. Subscribers see it, through `feed`, only when it is on disk."""
 
-    def __init__(self, thread_id: str, stored: Sequence[Event], database: Database) -> None:
+    def __init__(self, thread_id: str, stored: Sequence[Event], database: Database, observe: Observer) -> None:
         self.state = Conversation(thread_id)
         for event in stored:
             self.state.apply(event)
         self.feed = Feed(stored)
         self.on_failure: Callable[[], None] = lambda: None
-        self._database = database
+        self._database, self._observe = database, observe
         self._loop = asyncio.get_running_loop()
         self._unsaved = Write(thread_id, self.state.seq + 1)
         self._unpublished: deque[Entry] = deque()
@@ -56,6 +57,7 @@ class Log:
         if not self._saving:
             self._saving = True
             self._loop.call_soon(self._save)
+        self._observe(event, self.state)
 
     @property
     def is_saved(self) -> bool:

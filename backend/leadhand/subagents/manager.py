@@ -16,7 +16,7 @@ from leadhand.state.agent import Wait
 from leadhand.state.conversation import Conversation
 from leadhand.store.database import Database
 from leadhand.store.feed import Subscription
-from leadhand.store.log import Log
+from leadhand.store.log import Log, Observer
 from leadhand.subagents import commands
 from leadhand.subagents.executor import SubagentExecutor
 from leadhand.subagents.team import Team
@@ -31,10 +31,13 @@ logger = logging.getLogger(__name__)
 class OrchestrationManager:
     """Call its methods from any event loop. Each returns once what it did is on disk."""
 
-    def __init__(self, database: Database, executor: SubagentExecutor, roles: Mapping[str, Role]) -> None:
+    def __init__(
+        self, database: Database, executor: SubagentExecutor, roles: Mapping[str, Role], observe: Observer
+    ) -> None:
         self.roles = roles
         self._database = database
         self._executor = executor
+        self._observe = observe
         # A conversation stays in memory while a turn or a subscriber uses it, or it was among the last opened.
         self._teams: weakref.WeakValueDictionary[str, Team] = weakref.WeakValueDictionary()
         self._recent: deque[Team] = deque(maxlen=KEPT_OPEN)
@@ -180,7 +183,7 @@ class OrchestrationManager:
             stored = await asyncio.to_thread(self._database.read, thread_id)
         finally:
             del self._loading[thread_id]
-        team = Team(Log(thread_id, stored, self._database), self._executor, self.roles)
+        team = Team(Log(thread_id, stored, self._database, self._observe), self._executor, self.roles)
 
         def start_over() -> None:
             logger.error("Thread %s: %s Trying again shortly.", thread_id, team.log.feed.failure)

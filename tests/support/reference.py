@@ -17,7 +17,7 @@ PYTHON = Path(sys.prefix, "reference", "bin", "python")
 CONFIG = {
     "dependencies": ["."],
     "graphs": {"lead_agent": f"{Path(__file__).with_name('reference_graph.py')}:lead_agent"},
-    "webhooks": {"url": {"disable_loopback": False}},
+    "webhooks": {"url": {"disable_loopback": False, "require_https": False}},
 }
 # Its usage reports need a licence or LangSmith key, and its traces a switch or an endpoint. None is passed on.
 WITHHELD = ("LANGCHAIN_", "LANGGRAPH_", "LANGSMITH_", "OTEL_", "DD_", "LSD_", "PYTHONPATH")

@@ -7,7 +7,8 @@ from langchain.tools import ToolRuntime, tool
 from langchain_openai import ChatOpenAI
 from langgraph.types import interrupt
 
-model = ChatOpenAI(model="scripted", use_responses_api=False, streaming=True, max_retries=0)
+# The chunk timeout uses asyncio.wait_for, which on Python 3.11 can swallow a run's cancellation.
+model = ChatOpenAI(model="scripted", use_responses_api=False, streaming=True, max_retries=0, stream_chunk_timeout=None)
 
 
 @tool

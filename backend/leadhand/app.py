@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from leadhand.agents.roles import all_roles
 from leadhand.agents.runner import AgentRunner
 from leadhand.errors import SetupError
+from leadhand.gateway.api.webhooks import Webhooks
 from leadhand.gateway.services import Services
 from leadhand.models.registry import Models
 from leadhand.runs.service import RunService
 from leadhand.settings import Settings, load_settings
 from leadhand.skills.library import load_skills
 from leadhand.store.database import Database
+from leadhand.subagents.errands import Errands
 from leadhand.subagents.executor import SubagentExecutor
 from leadhand.subagents.manager import OrchestrationManager
 from leadhand.tools.toolkit import open_toolkit
@@ -34,7 +36,8 @@ def open_leadhand(settings: Settings | None = None) -> Iterator[Services]:
             raise SetupError(f"data_dir: cannot use {settings.data_dir}: {error.strerror}.") from error
         kit = stack.enter_context(open_toolkit(settings, skills))
         executor = SubagentExecutor(AgentRunner(roles, models, workspaces, kit).run_turn, settings.execution_threads)
-        manager = OrchestrationManager(database, executor, roles, lambda event, state: None)
+        errands = Errands({"webhook": Webhooks(settings, kit.web).deliver})
+        manager = OrchestrationManager(database, executor, roles, lambda event, state: None, errands)
 
         async def wind_down_loop() -> None:
             await manager.flush_this_loop()

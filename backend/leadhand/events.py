@@ -54,6 +54,9 @@ class RunRequest(Struct, frozen=True):
     options: RunOptions = RunOptions()
     multitask_strategy: str = "enqueue"
     metadata: Json = {}
+    webhook: str = ""
+    stream_mode: tuple[str, ...] = ("values", "custom")  # these two are for a client that joins without choosing
+    stream_subgraphs: bool = False
     led_by_program: bool = False  # Python code does the lead's work, so no model is called for it
 
 
@@ -109,6 +112,7 @@ class Said(Struct, frozen=True):
 
     role: Literal["user", "assistant"]
     text: str
+    message_id: str = ""
 
 
 class Todo(Struct, frozen=True):
@@ -145,6 +149,10 @@ class Event(Struct, tag=True, kw_only=True, omit_defaults=True):
 class ThreadCreated(Event, kw_only=True):
     owner: str
     metadata: Json = {}
+
+
+class MetadataSet(Event, kw_only=True):
+    metadata: Json  # only the keys that change
 
 
 class Titled(Event, kw_only=True):
@@ -186,6 +194,7 @@ class MailSent(Event, kw_only=True):
     earlier: list[Said] = []
     run: RunRequest | None = None
     schema: Json | None = None  # that the answer must meet
+    message_id: str = ""  # an API client's own, by which it knows the message when it comes back
 
 
 class MailRead(Event, kw_only=True):
@@ -267,6 +276,7 @@ class Asked(Event, kw_only=True):
 class Answered(Event, kw_only=True):
     answers: dict[str, Json]  # by question id
     run_id: str
+    run: RunRequest | None = None  # its assistant and options do not count: the paused work keeps its own
 
 
 class TodosWritten(Event, kw_only=True):
@@ -286,8 +296,18 @@ class Revised(Event, kw_only=True):
     texts: dict[str, str]  # by message id
 
 
+class TurnSentAway(Event):
+    """The agent's thread exists on its role's remote server, which from now on may be at work on this turn."""
+
+
+class ErrandEnded(Event, kw_only=True):
+    id: str
+    error: str = ""  # why it was given up
+
+
 StoredEvent = (
     ThreadCreated
+    | MetadataSet
     | Titled
     | Rewound
     | FilesUploaded
@@ -311,6 +331,8 @@ StoredEvent = (
     | TodosWritten
     | Summarised
     | Revised
+    | TurnSentAway
+    | ErrandEnded
 )
 
 

@@ -3,6 +3,7 @@
 import difflib
 import io
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -25,6 +26,14 @@ Names = Annotated[
 Folders = Annotated[
     list[Folder], BeforeValidator(lambda value: value.split(os.pathsep) if isinstance(value, str) else value)
 ]
+
+
+def _signing_key(secret: SecretStr) -> SecretStr:
+    if not re.fullmatch(
+        r"whsec_([A-Za-z0-9+/]{4}){8,}([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?", secret.get_secret_value()
+    ):
+        raise ValueError("it must be whsec_ and then the base64 of 24 or more bytes")
+    return secret
 
 
 class MiddlewareSpec(BaseModel):
@@ -80,6 +89,7 @@ class Settings(BaseModel):
     port: int = Field(default=2026, ge=1, le=65535)
     allowed_hosts: Names = []
     api_key: str | None = Field(default=None, pattern=r"^[!-~]+$")
+    webhook_secret: Annotated[SecretStr, AfterValidator(_signing_key)] | None = None
     data_dir: Folder = platformdirs.user_data_path("leadhand")
     models_dir: Folder = platformdirs.user_cache_path("leadhand") / "models"
     model: str | None = None

@@ -7,6 +7,7 @@ import os
 import re
 import secrets
 from http import HTTPStatus
+from pathlib import Path
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
@@ -20,13 +21,14 @@ COOKIE_SECONDS = 30 * 24 * 3600
 
 
 def access_key(settings: Settings) -> str:
-    """The configured key, or one made on the first start and kept where only this user can read it."""
-    if settings.api_key:
-        return settings.api_key
-    file = settings.data_dir / "api_key"
+    return settings.api_key or kept_secret(settings.data_dir / "api_key", secrets.token_urlsafe(32))
+
+
+def kept_secret(file: Path, fresh: str) -> str:
+    """One made on the first start, and kept where only this user can read it."""
     if not file.exists() or not file.read_text().strip():
         with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as stream:
-            stream.write(secrets.token_urlsafe(32))
+            stream.write(fresh)
     return file.read_text().strip()
 
 

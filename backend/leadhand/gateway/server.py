@@ -1,27 +1,31 @@
 """The FastAPI app: its routes, its limits, and how failures become responses."""
 
+import functools
 import socket
 from http import HTTPStatus
+from typing import Any
 
 import uvicorn
-from fastapi import FastAPI, Request
+from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, Response
 from fastapi.staticfiles import StaticFiles
 from sse_starlette.sse import AppStatus
 from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from leadhand.errors import Conflict, InvalidInput, LeadhandError, NotFound
-from leadhand.gateway.api import files, runs, tasks, threads
+from leadhand.gateway.api import assistants, checkpoints, files, runs, tasks, threads, unsupported
+from leadhand.gateway.api.openapi import describe
 from leadhand.gateway.auth import Access
 from leadhand.gateway.frontend import EXAMPLES, FRONTEND
 from leadhand.gateway.pages import actions, chat, panes, previews, settings
 from leadhand.gateway.pages.languages import language_of, translations
 from leadhand.gateway.pages.templates import page
 from leadhand.gateway.services import Services
-from leadhand.text import well_formed
+from leadhand.text import clip, well_formed
 
 MAX_BODY_MEGABYTES = 16
 STATUSES: dict[type[Exception], int] = {
@@ -35,14 +39,16 @@ def make_gateway(services: Services, key: str) -> FastAPI:
     app = FastAPI(title="Leadhand", docs_url=None, redoc_url=None, openapi_url="/api/openapi.json")
     app.state.services = services
     app.get("/health")(health)
-    for module in (runs, threads, tasks, files):
-        app.include_router(module.router, prefix="/api")
+    for module in (runs, threads, tasks, files, checkpoints, assistants, unsupported):
+        app.include_router(module.router, prefix="/api", dependencies=[Depends(unsupported.refuse_unknown_query)])
+    app.openapi = functools.cache(lambda: describe(app))  # type: ignore[method-assign]
     for pages in (chat, actions, panes, previews, settings):
         app.include_router(pages.router, include_in_schema=False)
     app.mount("/static/examples", StaticFiles(directory=EXAMPLES))
     app.mount("/static", CheckedFiles(directory=FRONTEND / "static"))
     app.exception_handler(LeadhandError)(_explain)
     app.exception_handler(RequestValidationError)(_explain_invalid_request)
+    app.exception_handler(HTTPException)(_explain_routing)
     app.add_middleware(SizeLimit, upload_megabytes=services.settings.max_upload_megabytes)
     app.add_middleware(Access, settings=services.settings, key=key)
     return app
@@ -104,6 +110,13 @@ async def _explain(request: Request, error: Exception) -> Response:
     return JSONResponse({"detail": message}, status)
 
 
+async def _explain_routing(request: Request, error: HTTPException) -> Response:
+    detail = error.detail
+    if error.status_code in (HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED):
+        detail = f"{request.method} {clip(request.url.path, 200)} is not supported. /api/openapi.json lists the routes."
+    return JSONResponse({"detail": detail}, error.status_code, error.headers)
+
+
 async def _explain_invalid_request(request: Request, error: RequestValidationError) -> Response:
     if error.errors()[0]["type"] == "json_invalid":
         return await _explain(
@@ -111,5 +124,11 @@ async def _explain_invalid_request(request: Request, error: RequestValidationErr
         )
     if isinstance(error.body, bytes):
         return await _explain(request, InvalidInput("Send the body as JSON, with Content-Type: application/json."))
-    problems = [f"{'.'.join(map(str, each['loc'][1:] or each['loc']))}: {each['msg']}" for each in error.errors()[:10]]
-    return await _explain(request, InvalidInput("; ".join(problems)))
+    return await _explain(request, InvalidInput("; ".join(map(_in_words, error.errors()[:10]))))
+
+
+def _in_words(problem: Any) -> str:
+    place, words = ".".join(map(str, problem["loc"][1:] or problem["loc"])), problem["msg"]
+    if problem["type"] == "literal_error":
+        words = f"{clip(repr(problem['input']), 100)} is not supported. Use {problem['ctx']['expected']}"
+    return f"{place}: {words.removeprefix('Value error, ')}"

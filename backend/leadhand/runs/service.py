@@ -12,6 +12,7 @@ from leadhand.models.registry import Models
 from leadhand.runs.answers import checked_answers
 from leadhand.runs.options import run_options
 from leadhand.runs.titles import write_title
+from leadhand.settings import Role
 from leadhand.state.conversation import Conversation
 from leadhand.state.rewinding import instructed_since, started_since
 from leadhand.state.runs import Run
@@ -22,6 +23,7 @@ from leadhand.text import translatable, well_formed
 from leadhand.workspace.folder import Workspaces
 
 Strategy = Literal["enqueue", "steer", "interrupt", "reject"]
+KEY_REUSED = "This Idempotency-Key was used for a request that said something else."
 GIVING_UP = {
     "budget": translatable("The token budget was spent."),
     "quota": translatable("The provider's quota was spent."),
@@ -38,14 +40,16 @@ class RunService:
         assistant_id: str = "lead_agent",
         options: Mapping[str, Any] | None = None,
         strategy: Strategy = "enqueue",
-        metadata: ev.Json | None = None,
+        **more: Any,
     ) -> ev.RunRequest:
         """Check what a run asks for, and inject the default of each option that it leaves out."""
-        if assistant_id not in self._manager.roles:
-            raise NotFound(
-                f"assistant_id: there is no {assistant_id!r}. Choose from: {', '.join(self._manager.roles)}."
-            )
-        return ev.RunRequest(assistant_id, run_options(options or {}, self._models), strategy, metadata or {})
+        self.role(assistant_id)
+        return ev.RunRequest(assistant_id, run_options(options or {}, self._models), strategy, **more)
+
+    def role(self, assistant_id: str) -> Role:
+        if assistant_id not in (roles := self._manager.roles):
+            raise NotFound(f"assistant_id: there is no {assistant_id!r}. Choose from: {', '.join(roles)}.")
+        return roles[assistant_id]
 
     async def start_run(
         self,
@@ -54,13 +58,16 @@ class RunService:
         request: ev.RunRequest | None = None,
         earlier: Sequence[ev.Said] = (),
         run_id: str | None = None,
+        message_id: str = "",
     ) -> str:
         """Give the lead an input, and return the run's id. Sending the same `run_id` again starts nothing new."""
         request, run_id = request or self.request(), run_id or ev.new_id()
 
         def start(team: Team) -> str:
             lead, strategy = team.state.lead, request.multitask_strategy
-            if run_id in team.state.mail:
+            if run_id in team.state.runs:
+                if run_id not in team.state.mail or team.state.mail[run_id].sent.text != text:
+                    raise Conflict(KEY_REUSED)
                 return run_id
             mail = ev.MailSent(
                 agent=thread_id,
@@ -70,6 +77,7 @@ class RunService:
                 earlier=list(earlier),
                 steer=strategy == "steer" and (not lead.is_active or _fits_into(request, lead.tree.request)),
                 run=request,
+                message_id=message_id,
             )
             commands.check_mail(team, mail)
             if strategy == "reject" and lead in team.state.working:
@@ -91,7 +99,7 @@ class RunService:
             if lead in team.state.working or any(not mail.about for mail in lead.inbox):
                 raise Conflict(translatable("The lead is still at work. Wait for it, or stop it first."))
             words = old.sent.text if text is None else text
-            new = msgspec.structs.replace(old.sent, id=ev.new_id(), text=words, steer=False, run=request)
+            new = msgspec.structs.replace(old.sent, id=ev.new_id(), message_id="", text=words, steer=False, run=request)
             commands.check_mail(team, new)
             team.abort(lead, "interrupted", commands.STOPPED, drop_queue=True)
             for child in [*started_since(lead, old), *instructed_since(lead, old)]:
@@ -107,6 +115,11 @@ class RunService:
         await self._manager.transact(
             thread_id,
             lambda team: team.commit(ev.Titled(agent=thread_id, title=well_formed(title.strip()[:1000]), by="user")),
+        )
+
+    async def set_metadata(self, thread_id: str, metadata: ev.Json) -> None:
+        await self._manager.transact(
+            thread_id, lambda team: team.commit(ev.MetadataSet(agent=thread_id, metadata=metadata))
         )
 
     async def give_title(self, thread_id: str, run_id: str) -> None:
@@ -127,10 +140,14 @@ class RunService:
         except OSError as error:
             raise StorageFailure(f"Its files could not be deleted: {error.strerror}.") from error
 
-    async def resume_run(self, thread_id: str, resume: Any, run_id: str | None = None) -> str:
+    async def resume_run(
+        self, thread_id: str, resume: Any, run_id: str | None = None, request: ev.RunRequest | None = None
+    ) -> str:
         """Answer open questions. The work goes on as a new run, whose id this returns."""
 
         def answer(team: Team) -> str:
+            if run_id in team.state.mail:
+                raise Conflict(KEY_REUSED)
             if run_id and run_id in team.state.runs:
                 return run_id
             questions = team.state.questions()
@@ -140,7 +157,8 @@ class RunService:
                 for key, answer in answers.items()
                 if answer.get("action") == "stop"
             }
-            team.commit(answered := ev.Answered(agent=thread_id, answers=answers, run_id=run_id or ev.new_id()))
+            answered = ev.Answered(agent=thread_id, answers=answers, run_id=run_id or ev.new_id(), run=request)
+            team.commit(answered)
             for agent in reversed(list(team.state.agents.values())):
                 if agent.tree in given_up:
                     team.abort(agent, "stopped_by_user", given_up[agent.tree], drop_queue=True)

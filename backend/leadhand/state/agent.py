@@ -58,6 +58,10 @@ class Mail:
     def id(self) -> str:
         return self.sent.id
 
+    @property
+    def message_id(self) -> str:
+        return self.sent.message_id or self.sent.id
+
 
 @dataclass(eq=False, slots=True)
 class Step:
@@ -125,6 +129,7 @@ class Agent:
     is_background: bool = True  # no `task` call waited for its brief
     closed: bool = False
     is_discarded: bool = False  # the conversation was rewound to before it began
+    is_remote: bool = False
 
     inbox: list[Mail] = field(default_factory=list)
     latest_mail: Mail | None = None
@@ -155,6 +160,7 @@ class Agent:
     input_start: int = 0  # the same for the latest input, from which limits count
     seconds_worked: float = 0  # leaves out time spent queued, paused or down
     seconds_before_input: float = 0
+    is_away: bool = False  # a remote server may be at work on it
     recoveries: int = 0
     abandoned_at: float = 0
     draft: Draft | None = None

@@ -1,14 +1,20 @@
 """The fold of a whole log: a lead, its descendants, their mail and the runs."""
 
+from typing import Literal
+
+import msgspec
+
 from leadhand import events as ev
 from leadhand.errors import NotFound
 from leadhand.state.agent import Agent, Draft, Mail, Step, Tree, Wait
+from leadhand.state.errands import Errand
 from leadhand.state.evidence import Write, note_call, note_changes
 from leadhand.state.reports import report
 from leadhand.state.rewinding import rewind
 from leadhand.state.runs import Runs
 from leadhand.state.timeline import note_activity
 
+ThreadStatus = Literal["idle", "busy", "interrupted", "error"]
 TITLE_CHARACTERS = 80
 NO_CALL = ""  # stands where a call id would, for a question that comes before a model call
 
@@ -25,7 +31,9 @@ class Conversation:
         self.lead = Agent(thread_id, "lead_agent", Tree(thread_id, ev.RunRequest()))
         self.agents = {thread_id: self.lead}
         self.mail: dict[str, Mail] = {}
-        self.runs = Runs()
+        self.errands: dict[str, Errand] = {}
+        self.runs = Runs(self.errands)
+        self.checkpoints: list[int] = []  # the numbers of the events that complete a step of the lead's
         self.usage = ev.Usage()
         self.uploads: list[str] = []
         self.unannounced_uploads: list[str] = []
@@ -40,7 +48,7 @@ class Conversation:
         return [agent for agent in self.agents.values() if agent.parent and not agent.is_discarded]
 
     @property
-    def status(self) -> str:
+    def status(self) -> ThreadStatus:
         """The thread's status in the SDK's terms."""
         if self.lead in self.working:
             return "busy"
@@ -86,6 +94,8 @@ class Conversation:
         self.updated_at = agent.updated_at = entry.at
         self._apply_to_history(agent, entry)
         self._apply_to_turn(agent, entry)
+        if agent is self.lead and completes_step(agent, entry):
+            self.checkpoints.append(entry.seq)
         for affected in agent.lineage():
             self._index(affected)
 
@@ -128,6 +138,8 @@ class Conversation:
                     self.title = self.titled_by = ""
             case ev.ThreadCreated():
                 self.owner, self.metadata, agent.created_at = event.owner, event.metadata, event.at
+            case ev.MetadataSet():
+                self.metadata = self.metadata | event.metadata
 
     def _apply_to_turn(self, agent: Agent, event: ev.Event) -> None:
         match event:
@@ -160,6 +172,11 @@ class Conversation:
                 self._answer(event)
             case ev.AgentClosed():
                 agent.closed = True
+            case ev.TurnSentAway():
+                agent.is_remote = agent.is_away = True
+            case ev.ErrandEnded():
+                if self.errands.pop(event.id).kind == "webhook":
+                    self.runs[event.id].webhook_error = event.error
 
     def _spawn(self, event: ev.AgentSpawned) -> None:
         parent = self.agents[event.parent]
@@ -175,6 +192,7 @@ class Conversation:
         if event.run:
             tree = Tree(event.id, event.run)
             self.runs.add(event.id, tree, event)
+            self.metadata = self.metadata | dict.fromkeys(("graph_id", "assistant_id"), event.run.assistant_id)
             self.title = self.title or _title(event.text.strip() or " ".join(event.files))
             self.unannounced_uploads = [path for path in self.unannounced_uploads if path not in event.files]
         else:
@@ -244,6 +262,9 @@ class Conversation:
         agent.history += [*unread, event]
         agent.outcome, agent.working_on, agent.draft, agent.recoveries = event, [], None, 0
         agent.questions.clear()
+        if agent.is_away and event.status != "completed":
+            self.errands[agent.id] = Errand(agent.id, "stop_remote", event.at)
+        agent.is_away = False
         for mail_id in event.muted:
             self.mail[mail_id].wakes = False
         self._queue_next_turn(agent)
@@ -274,10 +295,13 @@ class Conversation:
                     agent.tree.forgiven_tokens = agent.tree.usage.total_tokens
             self._resume(agent)
         # The run lasts as long as the lead's turn if the answer bears on that turn. Otherwise it is over at once.
-        if lead in self.working and (lead_was_paused or any(agent.tree is lead.tree for agent in answered)):
-            self.runs.start(event.run_id, lead.tree, event)
+        lasts = lead in self.working and (lead_was_paused or any(agent.tree is lead.tree for agent in answered))
+        tree = lead.tree if lasts else answered[0].tree
+        run = self.runs.add(event.run_id, tree, event, event.run and _resuming(tree.request, event.run))
+        if lasts:
+            self.runs.start(run.id, tree, event)
         else:
-            self.runs.end(self.runs.add(event.run_id, answered[0].tree, event), event)
+            self.runs.end(run, event)
 
     def _resume(self, agent: Agent) -> None:
         for waiter in agent.lineage():
@@ -297,6 +321,16 @@ class Conversation:
         agent.usage += usage
         agent.tree.usage += usage
         self.usage += usage
+
+
+def completes_step(agent: Agent, event: ev.Event) -> bool:
+    is_last_result = isinstance(event, ev.ToolFinished) and not agent.open_calls
+    return is_last_result or isinstance(event, ev.MailRead | ev.Replied | ev.Rewound)
+
+
+def _resuming(paused: ev.RunRequest, given: ev.RunRequest) -> ev.RunRequest:
+    webhook = given.webhook or paused.webhook
+    return msgspec.structs.replace(given, assistant_id=paused.assistant_id, options=paused.options, webhook=webhook)
 
 
 def _title(text: str) -> str:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from leadhand.events import Ending, Event, RunRequest, TurnEnded
 from leadhand.state.agent import Tree
+from leadhand.state.errands import Errand
 
 RunStatus = Literal["pending", "running", "success", "error", "timeout", "interrupted"]
 RUN_STATUS: dict[Ending, RunStatus] = {
@@ -24,6 +25,7 @@ class Run:
     updated_at: float
     status: RunStatus = "pending"
     outcome: TurnEnded | None = None
+    webhook_error: str | None = None  # empty once it is delivered
 
     @property
     def is_over(self) -> bool:
@@ -31,15 +33,16 @@ class Run:
 
 
 class Runs(dict[str, Run]):
-    def __init__(self) -> None:
+    def __init__(self, errands: dict[str, Errand]) -> None:
+        self._errands = errands
         self.running: list[Run] = []
 
     def has_ended(self, run_id: str) -> bool:
         """False too in a fold that has not yet reached the run's start."""
         return run_id in self and self[run_id].is_over
 
-    def add(self, run_id: str, tree: Tree, event: Event) -> Run:
-        self[run_id] = Run(run_id, tree.request, tree, event.at, event.at)
+    def add(self, run_id: str, tree: Tree, event: Event, request: RunRequest | None = None) -> Run:
+        self[run_id] = Run(run_id, request or tree.request, tree, event.at, event.at)
         return self[run_id]
 
     def start(self, run_id: str, tree: Tree, event: Event) -> None:
@@ -52,6 +55,8 @@ class Runs(dict[str, Run]):
         run.outcome = event if isinstance(event, TurnEnded) else None
         run.status = RUN_STATUS[run.outcome.status] if run.outcome else "success"
         run.updated_at = event.at
+        if run.request.webhook:
+            self._errands[run.id] = Errand(run.id, "webhook", event.at)
 
     def end_running(self, event: Event) -> None:
         for run in self.running:

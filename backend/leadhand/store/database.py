@@ -2,6 +2,7 @@
 
 import queue
 import threading
+from collections.abc import Collection, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +16,8 @@ import msgspec
 import sqlalchemy as sa
 
 from leadhand.errors import SetupError, StorageFailure
-from leadhand.events import StoredEvent
+from leadhand.events import Json, StoredEvent
+from leadhand.state.conversation import Conversation, ThreadStatus
 from leadhand.store import search
 from leadhand.store.schema import commits, passages, threads
 
@@ -32,6 +34,17 @@ class Listing(NamedTuple):
     working: bool
     asking: bool
     updated_at: float
+    created_at: float
+    status: ThreadStatus
+    metadata: Json
+    has_errands: bool
+
+    @classmethod
+    def of(cls, state: Conversation) -> "Listing":
+        identity = state.id, state.owner, state.title
+        times = state.updated_at, state.lead.created_at
+        working, asking = bool(state.working), bool(state.askers)
+        return cls(*identity, working, asking, *times, state.status, state.metadata, bool(state.errands))
 
 
 @dataclass
@@ -80,8 +93,15 @@ class Database:
         query = sa.select(commits.c.events).where(commits.c.thread_id == thread_id).order_by(commits.c.first_seq)
         return [event for (events,) in self._fetch(query) for event in _decode(events)]
 
-    def listings(self, owner: str, limit: int, offset: int = 0) -> list[Listing]:
-        return [listing for listing, _ in self.find(owner, "", limit, offset)]
+    def listings(
+        self, owner: str, ids: Collection[str], status: str | None, order: str, descending: bool
+    ) -> Iterator[Listing]:
+        """Rows are read as they are asked for, so a first page costs the same however many there are."""
+        query = sa.select(threads).where(threads.c.owner == owner)
+        query = query.where(*[threads.c.id.in_(ids)] * bool(ids), *[threads.c.status == status] * bool(status))
+        with self._engine.connect() as connection:
+            for row in connection.execute(query.order_by((sa.desc if descending else sa.asc)(threads.c[order]))):
+                yield Listing(*row)
 
     def find(self, owner: str, words: str, limit: int, offset: int = 0) -> list[tuple[Listing, str]]:
         """The conversations that hold all the words, latest first, each with a line from where the first one is."""
@@ -91,8 +111,9 @@ class Database:
         rows = self._fetch(query.limit(limit).offset(offset))
         return [(Listing(*row[:-1]), search.snippet(row[-1], terms[0]) if row[-1] else "") for row in rows]
 
-    def working_threads(self) -> list[str]:
-        return [thread_id for (thread_id,) in self._fetch(sa.select(threads.c.id).where(threads.c.working))]
+    def unfinished_threads(self) -> list[str]:
+        query = sa.select(threads.c.id).where(threads.c.working | threads.c.has_errands)
+        return [thread_id for (thread_id,) in self._fetch(query)]
 
     def close(self) -> None:
         self._writes.put(None)

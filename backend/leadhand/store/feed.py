@@ -6,7 +6,7 @@ reader misses nothing and delays nobody.
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 
 from leadhand.errors import LeadhandError
 from leadhand.events import Entry, new_id
@@ -73,8 +73,11 @@ class Subscription:
             yield entry
 
     def catch_up(self) -> Conversation:
-        for _ in self.read():
-            pass
+        return self.read_until(lambda _: False)
+
+    def read_until(self, holds: Callable[[Conversation], bool]) -> Conversation:
+        """Move on to the first state of which that is true, or else as far as there are entries."""
+        any(holds(self.state) for _ in self.read())
         return self.state
 
     async def more(self) -> None:

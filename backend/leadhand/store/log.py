@@ -35,7 +35,7 @@ class Log:
         self._saved_seq = self.state.seq
         self._saving = False
         self._flushes: deque[tuple[int, asyncio.Future[None]]] = deque()
-        self._listed = self._listing() if stored else None
+        self._listed = Listing.of(self.state) if stored else None
         self._deltas: dict[str, Delta] = {}
         self._delta_timer: asyncio.TimerHandle | None = None
 
@@ -99,12 +99,8 @@ class Log:
             ready.append(self._unpublished.popleft())
         self.feed.publish(ready)
 
-    def _listing(self) -> Listing:
-        state = self.state
-        return Listing(state.id, state.owner, state.title, bool(state.working), bool(state.askers), state.updated_at)
-
     def _save(self) -> None:
-        listing, last_seq = self._listing(), self.state.seq
+        listing, last_seq = Listing.of(self.state), self.state.seq
         changed = not self._listed or listing._replace(updated_at=self._listed.updated_at) != self._listed
         write, self._unsaved = self._unsaved, Write(self.state.id, last_seq + 1)
         write.listing = listing if changed else None

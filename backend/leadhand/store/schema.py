@@ -1,6 +1,6 @@
 """The tables. `commits` is the truth; the others index it, in the same transaction."""
 
-from sqlalchemy import Boolean, Column, Double, Index, Integer, MetaData, String, Table, Text
+from sqlalchemy import JSON, Boolean, Column, Double, Index, Integer, MetaData, String, Table, Text
 
 metadata = MetaData()
 
@@ -13,8 +13,13 @@ threads = Table(
     Column("working", Boolean, nullable=False),
     Column("asking", Boolean, nullable=False),
     Column("updated_at", Double, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("metadata", JSON, nullable=False),
+    Column("has_errands", Boolean, nullable=False),
     Index("threads_by_owner", "owner", "updated_at"),
     Index("threads_by_working", "working"),
+    Index("threads_by_errands", "has_errands"),
 )
 
 # A row is a JSON list of the events saved together. sqlite3 gives up the GIL for each row that it writes,

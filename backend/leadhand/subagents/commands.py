@@ -45,9 +45,13 @@ def check_mail(team: Team, mail: ev.MailSent) -> None:
     agent = team.state.agents[mail.agent]
     if agent.closed:
         raise Conflict(f"Agent {agent.id} is closed and takes no more messages.")
-    if not mail.text.strip() and not mail.files:
+    check_text(mail.text, has_files=bool(mail.files))
+
+
+def check_text(text: str, has_files: bool = False) -> None:
+    if not text.strip() and not has_files:
         raise InvalidInput(translatable("The message is empty."))
-    if len(mail.text) > MAX_MESSAGE_CHARACTERS:
+    if len(text) > MAX_MESSAGE_CHARACTERS:
         raise InvalidInput(f"The message is over {MAX_MESSAGE_CHARACTERS:,} characters. Upload it as a file.")
 
 

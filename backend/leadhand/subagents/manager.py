@@ -18,6 +18,7 @@ from leadhand.store.database import Database
 from leadhand.store.feed import Subscription
 from leadhand.store.log import Log, Observer
 from leadhand.subagents import commands
+from leadhand.subagents.errands import Errands
 from leadhand.subagents.executor import SubagentExecutor
 from leadhand.subagents.team import Team
 from leadhand.text import translatable
@@ -32,12 +33,17 @@ class OrchestrationManager:
     """Call its methods from any event loop. Each returns once what it did is on disk."""
 
     def __init__(
-        self, database: Database, executor: SubagentExecutor, roles: Mapping[str, Role], observe: Observer
+        self,
+        database: Database,
+        executor: SubagentExecutor,
+        roles: Mapping[str, Role],
+        observe: Observer,
+        errands: Errands,
     ) -> None:
         self.roles = roles
         self._database = database
         self._executor = executor
-        self._observe = observe
+        self._observe, self._errands = observe, errands
         # A conversation stays in memory while a turn or a subscriber uses it, or it was among the last opened.
         self._teams: weakref.WeakValueDictionary[str, Team] = weakref.WeakValueDictionary()
         self._recent: deque[Team] = deque(maxlen=KEPT_OPEN)
@@ -159,10 +165,11 @@ class OrchestrationManager:
 
     def recover(self) -> None:
         """Resume every conversation that had work in hand when the last process ended."""
-        for thread_id in self._database.working_threads():
+        for thread_id in self._database.unfinished_threads():
             self._open_soon(thread_id)
 
     async def flush_this_loop(self) -> None:
+        await self._errands.drop_on_this_loop()
         for thread_id, team in self._teams.copy().items():
             if self._executor.loop_of(thread_id) is asyncio.get_running_loop():
                 with contextlib.suppress(StorageFailure, NotFound):
@@ -183,7 +190,9 @@ class OrchestrationManager:
             stored = await asyncio.to_thread(self._database.read, thread_id)
         finally:
             del self._loading[thread_id]
-        team = Team(Log(thread_id, stored, self._database, self._observe), self._executor, self.roles)
+        team = Team(
+            Log(thread_id, stored, self._database, self._observe), self._executor, self.roles, self._errands.start
+        )
 
         def start_over() -> None:
             logger.error("Thread %s: %s Trying again shortly.", thread_id, team.log.feed.failure)

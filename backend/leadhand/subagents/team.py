@@ -18,11 +18,14 @@ ENDINGS: dict[ev.StopReason, ev.Ending] = {"error": "failed", "deadline": "timed
 
 
 class Team:
-    def __init__(self, log: Log, executor: SubagentExecutor, roles: Mapping[str, Role]) -> None:
+    def __init__(
+        self, log: Log, executor: SubagentExecutor, roles: Mapping[str, Role], run_errands: Callable[["Team"], None]
+    ) -> None:
         self.log = log
         self.state = log.state
         self._executor = executor
         self.roles = roles
+        self._run_errands = run_errands
         self._turns: dict[Agent, Turn] = {}
         self._watchers: defaultdict[Agent, set[asyncio.Event]] = defaultdict(set)
 
@@ -36,6 +39,7 @@ class Team:
                     watcher.set()
             for affected in agent.lineage():
                 self._align(affected)
+        self._run_errands(self)
 
     async def until(self, agents: Iterable[Agent], holds: Callable[[], object]) -> None:
         """Sleep until `holds`, looking again whenever one of the agents ends a turn or a call, or is answered."""
@@ -109,6 +113,7 @@ class Team:
                 self.abort(agent, "error", f"Leadhand stopped {agent.recoveries} times in a row during this step.")
         for agent in agents:
             self._align(agent)
+        self._run_errands(self)
 
     def disband(self) -> None:
         """Drop every turn without a word in the log, which can no longer be written."""

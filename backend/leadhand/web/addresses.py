@@ -74,7 +74,7 @@ class Rule:
             cause = f"it is {what}" if host == str(address) else f"it leads to {address}, {what}"
             entry = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
             raise AddressRefused(
-                f"{host} is refused: {cause}. Agents reach only public addresses, "
+                f"{host} is refused: {cause}. Leadhand reaches only public addresses, "
                 f"unless the user adds {entry} to the private_hosts setting."
             )
 

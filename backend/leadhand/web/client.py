@@ -6,7 +6,7 @@ import threading
 from typing import TYPE_CHECKING
 
 from leadhand.settings import Settings
-from leadhand.web.addresses import Rule
+from leadhand.web.addresses import Rule, web_url
 from leadhand.web.network import Network
 from leadhand.web.results import AddressRefused, Hit, Page, Visits, WebError
 from leadhand.web.search import Search
@@ -30,6 +30,14 @@ class Web:
 
     async def fetch(self, url: str) -> Page:
         return await self._session(self._checked).fetch(url)
+
+    async def check(self, url: str) -> None:
+        await self._checked.check(web_url(url))
+
+    async def post(self, url: str, body: bytes, headers: dict[str, str]) -> int:
+        """The status of the answer."""
+        response, _ = await self._session(self._checked).ask("POST", web_url(url), data=body, headers=headers)
+        return response.status
 
     async def search(self, query: str) -> list[Hit]:
         """An empty list means that the service searched and found nothing. Any failure is an error."""

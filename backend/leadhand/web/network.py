@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import contextlib
 import socket
 import ssl
 import urllib.request
@@ -44,6 +45,12 @@ class Network:
                 return await _open(await self._permitted(url))
         except (OSError, UnicodeError) as error:
             raise WebError(f"Cannot connect to {url.host_port_subcomponent}: {_cause(error)}.") from error
+
+    async def check(self, url: URL) -> None:
+        """Refuse now what `connect` is sure to refuse. A name that cannot be found now may be found then."""
+        with contextlib.suppress(OSError, UnicodeError):
+            async with asyncio.timeout(CONNECT_SECONDS):
+                await self._permitted(url)
 
     def _proxy(self, url: URL) -> URL | None:
         proxy = self._proxies.get(url.scheme)

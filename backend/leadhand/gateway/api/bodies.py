@@ -1,6 +1,6 @@
-"""Request bodies. A field that would change a run's meaning, and that we do not support, is refused by name."""
+"""Request bodies. A field that we do not know, and that asks for something, is refused by name."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 from uuid import UUID
 
 import msgspec
@@ -9,40 +9,139 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 from leadhand.errors import InvalidInput
 from leadhand.events import Json, RunOptions, Said
 from leadhand.runs.service import Strategy
+from leadhand.state.conversation import ThreadStatus
 
 StreamMode = Literal["values", "updates", "messages-tuple", "custom"]
-StreamModes = Annotated[list[StreamMode], BeforeValidator(lambda mode: [mode] if isinstance(mode, str) else mode)]
-UNSUPPORTED = ("webhook", "checkpoint", "checkpoint_id", "interrupt_before", "interrupt_after", "after_seconds")
+Limit = Annotated[int, Field(ge=1, le=1000)]
+Offset = Annotated[int, Field(ge=0, le=10**9)]
+SortOrder = Literal["asc", "desc"]
+ThreadField = Literal["thread_id", "created_at", "updated_at", "metadata", "status", "working", "values", "interrupts"]
+AssistantField = Literal[
+    "assistant_id",
+    "graph_id",
+    "name",
+    "description",
+    "config",
+    "context",
+    "metadata",
+    "version",
+    "created_at",
+    "updated_at",
+]
+RunField = Literal[
+    "run_id",
+    "thread_id",
+    "assistant_id",
+    "created_at",
+    "updated_at",
+    "status",
+    "metadata",
+    "kwargs",
+    "multitask_strategy",
+]
+MAX_DEPTH = 50
+
+
+def _one_or_more(given_as: Any) -> BeforeValidator:
+    return BeforeValidator(lambda given: given if isinstance(given, list) else [given], json_schema_input_type=given_as)
+
+
+def _is_deep(value: Any, room: int = MAX_DEPTH) -> bool:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return any(not room or _is_deep(each, room - 1) for each in inner)
 
 
 class Body(BaseModel):
+    """A null stands for a field that is left out, since clients send both."""
+
+    model_config = ConfigDict(extra="allow")
+    without_effect: ClassVar[tuple[str, ...]] = ()
+
     @model_validator(mode="before")
     @classmethod
-    def _storable(cls, body: Any) -> Any:
+    def _is_supported(cls, body: Any) -> Any:
+        if not isinstance(body, dict):
+            return body
+        if _is_deep(body):
+            raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep")
         try:
             msgspec.json.encode(body)
-        except (UnicodeEncodeError, RecursionError):
-            raise ValueError("it holds half of a surrogate pair, or is nested too deeply") from None
-        return {name: value for name, value in body.items() if value is not None} if isinstance(body, dict) else body
+        except UnicodeEncodeError:
+            raise ValueError("it holds half of a surrogate pair") from None
+        for name in body.keys() - {*cls.model_fields, *cls.without_effect}:
+            if name in RunOptions.__struct_fields__:
+                raise ValueError(f"{name} belongs in context")
+            if body[name]:
+                raise ValueError(f"{name[:100]} is not supported")
+        return {name: value for name, value in body.items() if value is not None}
 
 
-class NewThread(Body):
-    thread_id: UUID | None = None
+class AssistantFilter(Body):
     metadata: Json = {}
+    graph_id: str = ""
+    name: str = Field(default="", description="A part of the name")
+
+
+class AssistantSearch(AssistantFilter):
+    limit: Limit = 10
+    offset: Offset = 0
+    sort_by: Literal["assistant_id", "graph_id", "name", "created_at", "updated_at"] = "created_at"
+    sort_order: SortOrder = "desc"
+    select: list[AssistantField] = []
+
+
+class ThreadChange(Body):
+    metadata: Json = {}
+
+
+class NewThread(ThreadChange):
+    thread_id: UUID | None = None
     if_exists: Literal["raise", "do_nothing"] = "raise"
 
 
-class ThreadSearch(Body):
-    model_config = ConfigDict(extra="forbid")
+class ThreadFilter(Body):
+    metadata: Json = Field(default={}, description="What a thread's metadata must contain")
+    status: ThreadStatus | None = None
+    ids: list[UUID] = Field(default=[], max_length=1000)
 
-    limit: int = Field(default=10, ge=1, le=1000)
-    offset: int = Field(default=0, ge=0, le=10**9)
+
+class ThreadSearch(ThreadFilter):
+    limit: Limit = 10
+    offset: Offset = 0
+    sort_by: Literal["thread_id", "status", "created_at", "updated_at", "state_updated_at"] = "updated_at"
+    sort_order: SortOrder = "desc"
+    select: list[ThreadField] = []
 
 
-class Message(BaseModel):
+class CheckpointName(Body):
+    without_effect = ("thread_id", "checkpoint_map")
+
+    checkpoint_id: str = ""
+
+
+class StateRequest(Body):
+    without_effect = ("subgraphs",)
+
+    checkpoint: CheckpointName = CheckpointName()
+
+
+def _checkpoint_id(given: Any) -> Any:
+    """Python's SDK sends an id or a checkpoint, and JavaScript's a config."""
+    while isinstance(given, dict):
+        given = given.get("configurable") or given.get("checkpoint_id") or ""
+    return given
+
+
+class HistoryRequest(Body):
+    limit: Limit = 10
+    before: Annotated[str, BeforeValidator(_checkpoint_id, json_schema_input_type=str | Json)] = ""
+    checkpoint: CheckpointName = CheckpointName()
+
+
+class GivenMessage(BaseModel):
     role: Literal["user", "human", "system", "assistant", "ai", "tool"]
     content: str
-    id: str | None = None
+    id: str | None = Field(default=None, max_length=200)
 
     @model_validator(mode="before")
     @classmethod
@@ -65,52 +164,50 @@ class Message(BaseModel):
     def said(self) -> Said:
         if self.role == "tool":
             raise InvalidInput("input.messages: a tool message that is not from this thread is not supported.")
-        return Said("assistant" if self.role in ("assistant", "ai") else "user", self.content)
+        return Said("assistant" if self.role in ("assistant", "ai") else "user", self.content, self.id or "")
 
 
 class Input(BaseModel):
+    """Other keys are ignored: a graph that calls us as one of its nodes sends its whole state."""
+
     messages: Annotated[
-        list[Message], Field(min_length=1), BeforeValidator(lambda given: given if isinstance(given, list) else [given])
+        list[GivenMessage], Field(min_length=1), _one_or_more(list[GivenMessage | Json | str | list[Any]] | Json | str)
     ]
 
 
-class Command(BaseModel):
-    model_config = ConfigDict(extra="allow")
-
+class Command(Body):
     resume: Any
 
 
-class Config(BaseModel):
-    model_config = ConfigDict(extra="allow")
+class Config(Body):
+    without_effect = ("tags", "metadata", "recursion_limit", "run_name", "callbacks")
 
     configurable: Json = {}
     context: Json = {}
 
 
 class NewRun(Body):
-    model_config = ConfigDict(extra="allow")
+    # Every run is durable and resumable, and every answer is checked against the open questions.
+    without_effect = ("durability", "checkpoint_during", "stream_resumable", "strict_resume", "langsmith_tracer")
 
     assistant_id: str = "lead_agent"
     input: Input | None = None
     command: Command | None = None
-    context: Json = {}
+    context: Json = Field(default={}, description="The keys of RunOptions. Others are ignored")
     config: Config = Config()
     metadata: Json = {}
+    webhook: str = Field(default="", max_length=2000)
     multitask_strategy: Strategy = "enqueue"
     if_not_exists: Literal["create", "reject"] = "reject"
-    stream_mode: StreamModes = ["values"]
+    stream_mode: Annotated[list[StreamMode], _one_or_more(list[StreamMode] | StreamMode)] = ["values"]
     stream_subgraphs: bool = False
     on_disconnect: Literal["continue", "cancel"] = "continue"
+    on_completion: Literal["keep"] = "keep"
 
     @model_validator(mode="after")
-    def _is_supported(self) -> "NewRun":
-        extra = (self.config.model_extra or {}) | (self.model_extra or {})
-        unsupported = [name for name in UNSUPPORTED if extra.get(name)]
-        unsupported += [f"command.{name}" for name, value in self.command or () if value and name != "resume"]
-        if unsupported:
-            raise ValueError(f"{unsupported[0]} is not supported")
-        if misplaced := extra.keys() & RunOptions.__struct_fields__:
-            raise ValueError(f"{misplaced.pop()} belongs in context")
+    def _says_one_thing(self) -> "NewRun":
+        if self.config.configurable.get("checkpoint_id"):
+            raise ValueError("config.configurable.checkpoint_id is not supported")
         if (self.input is None) == (self.command is None):
             raise ValueError("give either input.messages or command.resume")
         if self.input and self.input.messages[-1].role in ("assistant", "ai", "tool"):

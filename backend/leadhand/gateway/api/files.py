@@ -13,7 +13,7 @@ from fastapi import APIRouter, Depends, Response, UploadFile
 from fastapi.responses import FileResponse, StreamingResponse
 
 from leadhand.errors import NotFound
-from leadhand.gateway.api import views
+from leadhand.gateway.api.shapes import JsonResponse, Uploads
 from leadhand.gateway.services import App, ThreadId
 from leadhand.text import encoding_of
 from leadhand.workspace.archive import zipped
@@ -32,11 +32,11 @@ INERT = {
 
 
 @router.post("/uploads")
-async def upload_files(app: App, thread: ThreadId, files: list[UploadFile]) -> Response:
+async def upload_files(app: App, thread: ThreadId, files: list[UploadFile]) -> JsonResponse[Uploads]:
     """Store files under uploads/. A name that is taken gets a number: nothing is replaced."""
     paths = await app.runs.upload(thread, [(file.filename or "", file.file) for file in files])
     stored = zip(paths, files, strict=True)
-    return views.json_response(
+    return JsonResponse(
         {"files": [{"filename": PurePosixPath(path).name, "path": path, "size": file.size} for path, file in stored]}
     )
 

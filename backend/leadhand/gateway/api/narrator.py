@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 
 from leadhand import events as ev
-from leadhand.gateway.api import views
+from leadhand.gateway.api import shapes, views
 from leadhand.state.agent import Agent, Step
-from leadhand.state.conversation import Conversation
+from leadhand.state.conversation import Conversation, completes_step
 
 Frame = tuple[str, Any]
 
@@ -68,7 +68,7 @@ class Narrator:
             case ev.Asked(question=question):
                 yield {"type": "question", "question": msgspec.structs.asdict(question)}
             case ev.Rewound():
-                yield {"type": "rewound", "message_id": entry.mail_id}
+                yield {"type": "rewound", "message_id": self._state.mail[entry.mail_id].message_id}
             case ev.TodosWritten():
                 yield {"type": "todos", "todos": entry.todos}
             case _ if agent.parent:
@@ -99,23 +99,20 @@ class Narrator:
 
     def _state_changes(self, agent: Agent, event: ev.Event) -> Iterator[Frame]:
         if isinstance(event, ev.ToolFinished) and self._wants_messages_of(agent):
-            yield _channel(agent), [_result(agent, event), _metadata(agent, "tools")]
-        if agent.parent:
+            yield _channel("messages", agent), [_result(agent, event), _metadata(agent, "tools")]
+        if agent.parent and (not self._subgraphs or "mail" in self._modes):
             return
         if "updates" in self._modes:
+            updates = _channel("updates", agent)
             match event:
                 case ev.Replied():
-                    yield "updates", {"model": {"messages": [views.ai_message(event.reply)]}}
+                    yield updates, {"model": {"messages": [views.ai_message(event.reply)]}}
                 case ev.ToolFinished():
-                    yield "updates", {"tools": {"messages": [_result(agent, event)]}}
+                    yield updates, {"tools": {"messages": [_result(agent, event)]}}
                 case ev.MailRead() if "mail" in self._modes:
-                    yield (
-                        "updates",
-                        {"mail": {"messages": [views.human_message(self._state.mail[i]) for i in event.ids]}},
-                    )
-        step_is_whole = isinstance(event, ev.ToolFinished) and not agent.open_calls
-        if "values" in self._modes and (step_is_whole or isinstance(event, ev.MailRead | ev.Replied)):
-            yield "values", views.values(self._state)
+                    yield updates, {"mail": {"messages": [views.human_message(self._state.mail[i]) for i in event.ids]}}
+        if "values" in self._modes and completes_step(agent, event):
+            yield _channel("values", agent), views.values(self._state, agent)
 
 
 def _reply_id(entry: ev.Entry) -> str:
@@ -131,15 +128,15 @@ def _about(agent: Agent) -> ev.Json:
     return {"task_id": agent.id if agent.parent else None, "tool_call_id": agent.call_id or None}
 
 
-def _channel(agent: Agent) -> str:
-    return f"messages|{agent.id}" if agent.parent else "messages"
+def _channel(mode: str, agent: Agent) -> str:
+    return f"{mode}|{agent.id}" if agent.parent else mode
 
 
 def _metadata(agent: Agent, node: str) -> ev.Json:
     return {"langgraph_node": node, "thread_id": agent.id}
 
 
-def _result(agent: Agent, result: ev.ToolFinished) -> ev.Json:
+def _result(agent: Agent, result: ev.ToolFinished) -> shapes.Message:
     step = agent.last_step
     assert isinstance(step, Step)
     return views.tool_message(next(call for call in step.reply.calls if call.id == result.call_id), result)
@@ -149,7 +146,7 @@ def _chunk(agent: Agent, reply_id: str, text: str, reasoning: str, **more: Any) 
     chunk = {"type": "AIMessageChunk", "id": reply_id, "content": text, **more}
     if reasoning:
         chunk["additional_kwargs"] = {"reasoning_content": reasoning}
-    return _channel(agent), [chunk, _metadata(agent, "model")]
+    return _channel("messages", agent), [chunk, _metadata(agent, "model")]
 
 
 def _last_chunk(agent: Agent, reply: ev.Reply, text_sent: int, reasoning_sent: int) -> Frame:

@@ -3,75 +3,108 @@
 import asyncio
 from collections.abc import AsyncIterator
 from http import HTTPStatus
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 from urllib.parse import urlencode
 
 import msgspec
-import pydantic
 from fastapi import APIRouter, Header, Query, Response
 from fastapi.responses import StreamingResponse
+from pydantic import BeforeValidator
+from sse_starlette import EventSourceResponse
 
-from leadhand.errors import InvalidInput
-from leadhand.events import OWNER, derived_id
-from leadhand.gateway.api import views
-from leadhand.gateway.api.bodies import NewRun, StreamModes
+from leadhand.errors import InvalidInput, LeadhandError, NotFound
+from leadhand.events import OWNER, derived_id, new_id
+from leadhand.gateway.api import shapes, views
+from leadhand.gateway.api.bodies import Limit, NewRun, Offset, RunField, StreamMode
+from leadhand.gateway.api.shapes import JsonResponse, Selection
 from leadhand.gateway.api.streams import run_stream, sse_response
 from leadhand.gateway.services import App, Services, ThreadId
 from leadhand.runs.service import find_run
 from leadhand.state.conversation import Conversation
 from leadhand.state.runs import RunStatus
+from leadhand.subagents.commands import check_text
+from leadhand.web.client import AddressRefused
 
-router = APIRouter(prefix="/threads/{thread_id}/runs", tags=["runs"])
+router = APIRouter(tags=["runs"])
+RUNS = "/threads/{thread_id}/runs"
 HEARTBEAT_SECONDS = 1
+R = TypeVar("R", bound=Response)
 OptionalHeader = Annotated[str | None, Header()]
-_modes = pydantic.TypeAdapter(StreamModes)
+Modes = Annotated[list[StreamMode], BeforeValidator(lambda modes: list(filter(None, modes))), Query()]
 
 
-@router.post("")
-async def create_run(app: App, thread: ThreadId, body: NewRun, idempotency_key: OptionalHeader = None) -> Response:
+class EndingResponse(StreamingResponse):
+    media_type, shape = "application/json", shapes.Ending
+
+
+@router.post(RUNS)
+async def create_run(
+    app: App, thread: ThreadId, body: NewRun, idempotency_key: OptionalHeader = None
+) -> JsonResponse[shapes.Run]:
     run_id = await _start(app, thread, body, idempotency_key)
     return _located(await get_run(app, thread, run_id), thread, run_id)
 
 
-@router.post("/stream")
-async def stream_run(app: App, thread: ThreadId, body: NewRun, idempotency_key: OptionalHeader = None) -> Response:
+@router.post(RUNS + "/stream")
+async def stream_run(
+    app: App, thread: ThreadId, body: NewRun, idempotency_key: OptionalHeader = None
+) -> EventSourceResponse:
     run_id = await _start(app, thread, body, idempotency_key)
-    modes: list[str] = list(body.stream_mode)
-    response = await join_run_stream(app, thread, run_id, modes, body.stream_subgraphs, body.on_disconnect == "cancel")
-    query = urlencode({"stream_mode": modes, "stream_subgraphs": body.stream_subgraphs}, doseq=True)
-    return _located(response, thread, run_id, f"stream?{query}")
+    cancels = body.on_disconnect == "cancel"
+    return await join_run_stream(app, thread, run_id, body.stream_mode, body.stream_subgraphs, cancels)
 
 
-@router.post("/wait")
-async def wait_for_run(app: App, thread: ThreadId, body: NewRun, idempotency_key: OptionalHeader = None) -> Response:
+@router.post(RUNS + "/wait")
+async def wait_for_run(
+    app: App, thread: ThreadId, body: NewRun, idempotency_key: OptionalHeader = None
+) -> EndingResponse:
     run_id = await _start(app, thread, body, idempotency_key)
-    return _located(await join_run(app, thread, run_id, body.on_disconnect == "cancel"), thread, run_id, "join")
+    return await join_run(app, thread, run_id, body.on_disconnect == "cancel")
 
 
-@router.get("")
+@router.post("/runs")
+async def create_threadless_run(
+    app: App, body: NewRun, idempotency_key: OptionalHeader = None
+) -> JsonResponse[shapes.Run]:
+    """The run gets a thread of its own, which is kept."""
+    return await create_run(app, *_on_new_thread(body, idempotency_key))
+
+
+@router.post("/runs/stream")
+async def stream_threadless_run(app: App, body: NewRun, idempotency_key: OptionalHeader = None) -> EventSourceResponse:
+    return await stream_run(app, *_on_new_thread(body, idempotency_key))
+
+
+@router.post("/runs/wait")
+async def wait_for_threadless_run(app: App, body: NewRun, idempotency_key: OptionalHeader = None) -> EndingResponse:
+    return await wait_for_run(app, *_on_new_thread(body, idempotency_key))
+
+
+@router.get(RUNS)
 async def list_runs(
     app: App,
     thread: ThreadId,
-    limit: Annotated[int, Query(ge=1)] = 10,
-    offset: Annotated[int, Query(ge=0)] = 0,
+    limit: Limit = 10,
+    offset: Offset = 0,
     status: RunStatus | None = None,
-) -> Response:
+    select: Annotated[list[RunField] | None, Query()] = None,
+) -> Selection[shapes.Run]:
     """Newest first."""
 
-    def listed(state: Conversation) -> list[object]:
+    def listed(state: Conversation) -> list[shapes.Run]:
         runs = [run for run in reversed(state.runs.values()) if status in (None, run.status)]
         return [views.run(state, run) for run in runs[offset:][:limit]]
 
-    return views.json_response(await app.manager.read(thread, listed))
+    return Selection(await app.manager.read(thread, listed), select or ())
 
 
-@router.get("/{run_id}")
-async def get_run(app: App, thread: ThreadId, run_id: str) -> Response:
-    return views.json_response(await app.manager.read(thread, lambda state: views.run(state, find_run(state, run_id))))
+@router.get(RUNS + "/{run_id}")
+async def get_run(app: App, thread: ThreadId, run_id: str) -> JsonResponse[shapes.Run]:
+    return JsonResponse(await app.manager.read(thread, lambda state: views.run(state, find_run(state, run_id))))
 
 
-@router.get("/{run_id}/join")
-async def join_run(app: App, thread: ThreadId, run_id: str, cancel_on_disconnect: bool = False) -> Response:
+@router.get(RUNS + "/{run_id}/join")
+async def join_run(app: App, thread: ThreadId, run_id: str, cancel_on_disconnect: bool = False) -> EndingResponse:
     """Wait for the run to end, and return the thread's values as they then stood."""
     await app.manager.read(thread, lambda state: find_run(state, run_id))
 
@@ -80,53 +113,87 @@ async def join_run(app: App, thread: ThreadId, run_id: str, cancel_on_disconnect
         try:
             while not (await asyncio.wait([ending], timeout=HEARTBEAT_SECONDS))[0]:
                 yield b"\n"  # JSON allows it, and clients and proxies give up on a silent connection
+            error = views.run_error(ending.result().runs[run_id])
+        except LeadhandError as gone:  # the status line has long been sent
+            error = {"error": type(gone).__name__, "message": str(gone)}
         finally:
             ending.cancel()
-        error = views.run_error(ending.result().runs[run_id])
         yield msgspec.json.encode({"__error__": error} if error else views.final_values(ending.result()))
 
-    body = _watched(app, thread, run_id, values_at_the_end()) if cancel_on_disconnect else values_at_the_end()
-    return StreamingResponse(body, media_type="application/json")
+    body = values_at_the_end()
+    response = EndingResponse(_watched(app, thread, run_id, body) if cancel_on_disconnect else body)
+    return _located(response, thread, run_id, "join")
 
 
-@router.get("/{run_id}/stream")
+@router.get(RUNS + "/{run_id}/stream")
 async def join_run_stream(
     app: App,
     thread: ThreadId,
     run_id: str,
-    stream_mode: Annotated[list[str] | None, Query()] = None,
-    stream_subgraphs: bool = False,
+    stream_mode: Modes = [],  # noqa: B006 - FastAPI copies it
+    stream_subgraphs: bool | None = None,
     cancel_on_disconnect: bool = False,
     last_event_id: OptionalHeader = None,
-) -> Response:
-    """Replay the run from its start, or from after `Last-Event-ID`, and follow it to its end."""
-    try:
-        modes = _modes.validate_python(list(filter(None, stream_mode or ())) or ["values", "custom"])
-    except pydantic.ValidationError as error:
-        raise InvalidInput(f"stream_mode: {error.errors()[0]['msg']}") from None
-    await app.manager.read(thread, lambda state: find_run(state, run_id))
-    events = run_stream(await app.manager.subscribe(thread), run_id, modes, stream_subgraphs, last_event_id)
-    return sse_response(_watched(app, thread, run_id, events) if cancel_on_disconnect else events)
+) -> EventSourceResponse:
+    """Replay the run from its start, or from after `Last-Event-ID`, and follow it. By default, in its own modes."""
+    asked = await app.manager.read(thread, lambda state: find_run(state, run_id).request)
+    modes = stream_mode or asked.stream_mode
+    subgraphs = asked.stream_subgraphs if stream_subgraphs is None else stream_subgraphs
+    events = run_stream(await app.manager.subscribe(thread), run_id, modes, subgraphs, last_event_id)
+    response = sse_response(_watched(app, thread, run_id, events) if cancel_on_disconnect else events)
+    query = urlencode({"stream_mode": modes, "stream_subgraphs": subgraphs}, doseq=True)
+    return _located(response, thread, run_id, f"stream?{query}")
 
 
-@router.post("/{run_id}/cancel", status_code=HTTPStatus.ACCEPTED)
-async def cancel_run(app: App, thread: ThreadId, run_id: str, action: Literal["interrupt"] = "interrupt") -> None:
-    """Stop the run and its tasks. Cancelling twice is harmless."""
+@router.post(RUNS + "/{run_id}/cancel", status_code=HTTPStatus.ACCEPTED)
+async def cancel_run(
+    app: App,
+    thread: ThreadId,
+    run_id: str,
+    action: Literal["interrupt"] = "interrupt",
+    wait: bool = False,
+    reason: str = "",
+) -> None:
+    """Stop the run and its tasks. It has ended when this returns, with or without `wait`. `reason` is not kept."""
     await app.runs.cancel_run(thread, run_id)
+
+
+def _on_new_thread(body: NewRun, idempotency_key: str | None) -> tuple[str, NewRun, str | None]:
+    if body.command:
+        raise InvalidInput("command.resume needs the thread that asked.")
+    thread = derived_id(OWNER, idempotency_key) if idempotency_key else new_id()
+    return thread, body.model_copy(update={"if_not_exists": "create"}), idempotency_key
 
 
 async def _start(app: Services, thread: str, body: NewRun, idempotency_key: str | None) -> str:
     run_id = derived_id(thread, idempotency_key) if idempotency_key else None
-    request = app.runs.request(body.assistant_id, body.options, body.multitask_strategy, body.metadata)
+    given = body.model_dump(include={"metadata", "webhook", "stream_mode", "stream_subgraphs"})
+    request = app.runs.request(body.assistant_id, body.options, body.multitask_strategy, **given)
+    if body.webhook:
+        try:
+            await app.kit.web.check(body.webhook)
+        except (InvalidInput, AddressRefused) as error:
+            raise InvalidInput(f"webhook: {error}") from None
     if body.input is None:
-        return await app.runs.resume_run(thread, body.command and body.command.resume, run_id)
-    if body.if_not_exists == "create":
-        await app.manager.create_thread(OWNER, thread, exist_ok=True)
+        return await app.runs.resume_run(thread, body.command and body.command.resume, run_id, request)
     *earlier, last = body.input.messages
-    if any(message.id for message in earlier):  # some clients send the thread's own messages back with each new one
-        known = await app.manager.read(thread, lambda state: {each["id"] for each in views.messages(state.lead)})
-        earlier = [message for message in earlier if message.id not in known]
-    return await app.runs.start_run(thread, last.content, request, [message.said() for message in earlier], run_id)
+
+    async def start() -> str:
+        known = set()
+        if last.id or any(message.id for message in earlier):  # some clients send all messages back each time
+            known = await app.manager.read(thread, lambda state: {each["id"] for each in views.messages(state.lead)})
+        said = [message.said() for message in earlier if message.id not in known]
+        message_id = last.id if last.id and last.id not in known else ""
+        return await app.runs.start_run(thread, last.content, request, said, run_id, message_id)
+
+    try:
+        return await start()
+    except NotFound:
+        if body.if_not_exists == "reject":
+            raise
+    check_text(last.content)  # so that a refused run leaves no thread behind
+    await app.manager.create_thread(OWNER, thread, exist_ok=True)
+    return await start()
 
 
 async def _watched(app: Services, thread: str, run_id: str, body: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
@@ -139,7 +206,7 @@ async def _watched(app: Services, thread: str, run_id: str, body: AsyncIterator[
         raise
 
 
-def _located(response: Response, thread: str, run_id: str, reconnect_at: str = "") -> Response:
+def _located(response: R, thread: str, run_id: str, reconnect_at: str = "") -> R:
     """These paths leave out /api, because the SDKs append them to a base URL that has it."""
     response.headers["Content-Location"] = path = f"/threads/{thread}/runs/{run_id}"
     if reconnect_at:

@@ -2,33 +2,32 @@
 
 from http import HTTPStatus
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter
 
-from leadhand.gateway.api import views
+from leadhand.gateway.api import shapes, views
 from leadhand.gateway.api.bodies import TaskMessage
+from leadhand.gateway.api.shapes import JsonResponse
 from leadhand.gateway.services import App, ThreadId
 
 router = APIRouter(prefix="/threads/{thread_id}/tasks", tags=["tasks"])
 
 
 @router.get("")
-async def list_tasks(app: App, thread: ThreadId) -> Response:
-    return views.json_response(await app.manager.read(thread, lambda state: list(map(views.task, state.tasks))))
+async def list_tasks(app: App, thread: ThreadId) -> JsonResponse[list[shapes.Task]]:
+    return JsonResponse(await app.manager.read(thread, lambda state: list(map(views.task, state.tasks))))
 
 
 @router.get("/{task_id}")
-async def get_task(app: App, thread: ThreadId, task_id: str) -> Response:
+async def get_task(app: App, thread: ThreadId, task_id: str) -> JsonResponse[shapes.WholeTask]:
     """The task, with all its messages."""
-    task = await app.manager.read(
-        thread, lambda state: views.task(state.task(task_id)) | {"messages": views.messages(state.task(task_id))}
-    )
-    return views.json_response(task)
+    return JsonResponse(await app.manager.read(thread, lambda state: views.whole_task(state.task(task_id))))
 
 
 @router.post("/{task_id}/messages", status_code=HTTPStatus.ACCEPTED)
-async def steer_task(app: App, thread: ThreadId, task_id: str, body: TaskMessage) -> dict[str, str]:
+async def steer_task(app: App, thread: ThreadId, task_id: str, body: TaskMessage) -> JsonResponse[shapes.Receipt]:
     """A running task reads the message at its next step, or at once with `interrupt`. One that has ended goes on."""
-    return {"message_id": await app.manager.send(thread, task_id, body.text, steer=True, interrupt=body.interrupt)}
+    mail_id = await app.manager.send(thread, task_id, body.text, steer=True, interrupt=body.interrupt)
+    return JsonResponse({"message_id": mail_id}, HTTPStatus.ACCEPTED)
 
 
 @router.post("/{task_id}/cancel", status_code=HTTPStatus.ACCEPTED)
@@ -37,5 +36,5 @@ async def cancel_task(app: App, thread: ThreadId, task_id: str) -> None:
 
 
 @router.post("/{task_id}/retry", status_code=HTTPStatus.ACCEPTED)
-async def retry_task(app: App, thread: ThreadId, task_id: str) -> dict[str, str]:
-    return {"message_id": await app.manager.retry(thread, task_id)}
+async def retry_task(app: App, thread: ThreadId, task_id: str) -> JsonResponse[shapes.Receipt]:
+    return JsonResponse({"message_id": await app.manager.retry(thread, task_id)}, HTTPStatus.ACCEPTED)

@@ -1,24 +1,32 @@
-"""Threads: create, list, get, follow, stop, export and delete."""
+"""Threads: create, search, get, change, follow, stop, export and delete."""
 
 import asyncio
+import contextlib
+import itertools
+from collections.abc import Iterator
 from http import HTTPStatus
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Response
+from sse_starlette import EventSourceResponse
 
+from leadhand.errors import NotFound
 from leadhand.events import OWNER
-from leadhand.gateway.api import views
-from leadhand.gateway.api.bodies import NewThread, ThreadSearch
+from leadhand.gateway.api import shapes, views
+from leadhand.gateway.api.bodies import NewThread, ThreadChange, ThreadFilter, ThreadSearch
 from leadhand.gateway.api.export import as_markdown
 from leadhand.gateway.api.files import download_headers
+from leadhand.gateway.api.shapes import JsonResponse, Selection
 from leadhand.gateway.api.streams import conversation_stream, sse_response
-from leadhand.gateway.services import App, ThreadId
+from leadhand.gateway.services import App, Services, ThreadId
+from leadhand.store.database import Listing
 
 router = APIRouter(prefix="/threads", tags=["threads"])
+COLUMNS = {"thread_id": "id", "state_updated_at": "updated_at"}
 
 
 @router.post("")
-async def create_thread(app: App, body: NewThread | None = None) -> Response:
+async def create_thread(app: App, body: NewThread | None = None) -> JsonResponse[shapes.Thread]:
     body = body or NewThread()
     wanted = str(body.thread_id) if body.thread_id else None
     thread = await app.manager.create_thread(OWNER, wanted, body.metadata, exist_ok=body.if_exists == "do_nothing")
@@ -26,16 +34,36 @@ async def create_thread(app: App, body: NewThread | None = None) -> Response:
 
 
 @router.post("/search")
-async def search_threads(app: App, body: ThreadSearch | None = None) -> Response:
-    """Most recently active first."""
+async def search_threads(app: App, body: ThreadSearch | None = None) -> Selection[shapes.Thread]:
+    """Selecting neither `values` nor `interrupts` is fastest, since no conversation is then opened."""
     body = body or ThreadSearch()
-    listings = await asyncio.to_thread(app.database.listings, OWNER, body.limit, body.offset)
-    return views.json_response([await app.manager.read(listing.id, views.thread) for listing in listings])
+    order = COLUMNS.get(body.sort_by, body.sort_by), body.sort_order == "desc"
+    page = body.offset, body.offset + body.limit
+    listings = await asyncio.to_thread(lambda: list(itertools.islice(_matching(app, body, *order), *page)))
+    if body.select and not {"values", "interrupts"} & {*body.select}:
+        return Selection(map(views.listed_thread, listings), body.select)
+    found = []
+    for listing in listings:
+        with contextlib.suppress(NotFound):  # deleted this moment
+            found.append(await app.manager.read(listing.id, views.thread))
+    return Selection(found, body.select)
+
+
+@router.post("/count")
+async def count_threads(app: App, body: ThreadFilter | None = None) -> JsonResponse[int]:
+    return JsonResponse(await asyncio.to_thread(lambda: sum(1 for _ in _matching(app, body or ThreadFilter()))))
 
 
 @router.get("/{thread_id}")
-async def get_thread(app: App, thread: ThreadId) -> Response:
-    return views.json_response(await app.manager.read(thread, views.thread))
+async def get_thread(app: App, thread: ThreadId) -> JsonResponse[shapes.Thread]:
+    return JsonResponse(await app.manager.read(thread, views.thread))
+
+
+@router.patch("/{thread_id}")
+async def update_thread(app: App, thread: ThreadId, body: ThreadChange) -> JsonResponse[shapes.Thread]:
+    """Set these keys of its metadata, and keep the others."""
+    await app.runs.set_metadata(thread, body.metadata)
+    return await get_thread(app, thread)
 
 
 @router.delete("/{thread_id}", status_code=HTTPStatus.NO_CONTENT)
@@ -52,7 +80,9 @@ async def export_thread(app: App, thread: ThreadId) -> Response:
 
 
 @router.get("/{thread_id}/events")
-async def follow_thread(app: App, thread: ThreadId, last_event_id: Annotated[str | None, Header()] = None) -> Response:
+async def follow_thread(
+    app: App, thread: ThreadId, last_event_id: Annotated[str | None, Header()] = None
+) -> EventSourceResponse:
     """Everything in the conversation, from its start or from after `Last-Event-ID`. It outlives runs."""
     return sse_response(conversation_stream(await app.manager.subscribe(thread), last_event_id))
 
@@ -61,3 +91,19 @@ async def follow_thread(app: App, thread: ThreadId, last_event_id: Annotated[str
 async def stop_thread(app: App, thread: ThreadId) -> None:
     """Stop every run and task of the conversation."""
     await app.manager.cancel(thread)
+
+
+def contains(whole: Any, part: Any) -> bool:
+    """As PostgreSQL's `@>` has it, which is what the SDK's filters mean."""
+    if isinstance(part, dict):
+        return isinstance(whole, dict) and all(key in whole and contains(whole[key], part[key]) for key in part)
+    if isinstance(part, list):
+        return isinstance(whole, list) and all(any(contains(item, wanted) for item in whole) for wanted in part)
+    return bool(whole == part) and isinstance(whole, bool) == isinstance(part, bool)
+
+
+def _matching(
+    app: Services, wanted: ThreadFilter, order: str = "updated_at", descending: bool = True
+) -> Iterator[Listing]:
+    listings = app.database.listings(OWNER, list(map(str, wanted.ids)), wanted.status, order, descending)
+    return (listing for listing in listings if contains(listing.metadata, wanted.metadata))

@@ -1,82 +1,83 @@
 """A conversation's state as the JSON that clients expect."""
 
 from datetime import UTC, datetime
-from typing import Any
+from typing import Literal
 
 import msgspec
-from fastapi import Response
 
-from leadhand.events import Call, Json, Reply, ToolFinished, TurnEnded, Usage
+from leadhand.events import Call, Reply, ToolFinished, TurnEnded, Usage
+from leadhand.gateway.api import shapes
 from leadhand.state.agent import Agent, Mail, Step
 from leadhand.state.conversation import Conversation
 from leadhand.state.evidence import evidence_of
 from leadhand.state.reports import PARTIAL
 from leadhand.state.runs import Run
+from leadhand.store.database import Listing
 
 
-def json_response(content: Any) -> Response:
-    return Response(msgspec.json.encode(content), media_type="application/json")
+def listed_thread(listing: Listing) -> shapes.ListedThread:
+    return {
+        "thread_id": listing.id,
+        "created_at": timestamp(listing.created_at),
+        "updated_at": timestamp(listing.updated_at),
+        "metadata": listing.metadata,
+        "status": listing.status,
+        "working": listing.working,
+    }
 
 
-def thread(state: Conversation) -> Json:
-    by_task: dict[str, list[Json]] = {}
+def thread(state: Conversation) -> shapes.Thread:
+    by_task: dict[str, list[shapes.Interrupt]] = {}
     for interrupt in interrupts(state):
         by_task.setdefault(interrupt["value"]["task_id"], []).append(interrupt)
+    return {**listed_thread(Listing.of(state)), "values": values(state), "interrupts": by_task}
+
+
+def values(state: Conversation, agent: Agent | None = None) -> shapes.Values:
+    agent = agent or state.lead
     return {
-        "thread_id": state.id,
-        "created_at": _time(state.lead.created_at),
-        "updated_at": _time(state.updated_at),
-        "metadata": state.metadata,
-        "status": state.status,
-        "values": values(state),
-        "interrupts": by_task,
+        "messages": messages(agent),
+        "title": agent.description or state.title,
+        "todos": agent.todos,
+        "async_tasks": {child.id: _async_task(child) for child in agent.children if child.is_background},
+        "usage": usage(agent.usage if agent.parent else agent.tree.usage),
     }
 
 
-def values(state: Conversation) -> Json:
-    background = [child for child in state.lead.children if child.is_background]
-    return {
-        "messages": messages(state.lead),
-        "title": state.title,
-        "todos": state.lead.todos,
-        "async_tasks": {child.id: _async_task(child) for child in background},
-        "usage": usage(state.lead.tree.usage),
-    }
+def final_values(state: Conversation) -> shapes.Values:
+    return values(state) | {"__interrupt__": interrupts(state)} if state.askers else values(state)
 
 
-def final_values(state: Conversation) -> Json:
-    return values(state) | ({"__interrupt__": interrupts(state)} if state.askers else {})
-
-
-def interrupts(state: Conversation) -> list[Json]:
+def interrupts(state: Conversation) -> list[shapes.Interrupt]:
     return [
         {"id": question.id, "value": msgspec.structs.asdict(question) | {"task_id": agent.id}}
         for question, agent in state.questions().values()
     ]
 
 
-def run(state: Conversation, run: Run) -> Json:
+def run(state: Conversation, run: Run) -> shapes.Run:
     return {
         "run_id": run.id,
         "thread_id": state.id,
         "assistant_id": run.request.assistant_id,
-        "created_at": _time(run.created_at),
-        "updated_at": _time(run.updated_at),
+        "created_at": timestamp(run.created_at),
+        "updated_at": timestamp(run.updated_at),
         "status": run.status,
         "metadata": run.request.metadata,
         "multitask_strategy": run.request.multitask_strategy,
         "kwargs": {"context": run.request.options},
         "stop_reason": run.outcome.reason if run.outcome else None,
-        "flags": run.outcome.flags if isinstance(run.outcome, TurnEnded) else [],
+        "flags": run.outcome.flags if run.outcome else [],
         "error": run.outcome.error if run.outcome and run.status == "error" else None,
+        "webhook_delivery": _delivery(run.webhook_error) if run.request.webhook else None,
     }
 
 
-def run_error(run: Run) -> Json | None:
+def run_error(run: Run) -> shapes.RunError | None:
     return {"error": "RunFailed", "message": run.outcome.error} if run.outcome and run.status == "error" else None
 
 
-def task(agent: Agent) -> Json:
+def task(agent: Agent) -> shapes.Task:
     outcome = None if agent.is_active else agent.outcome
     return {
         "task_id": agent.id,
@@ -94,12 +95,16 @@ def task(agent: Agent) -> Json:
         **proof(agent, outcome),
         "todos": agent.todos,
         "unread_messages": sum(not mail.about for mail in agent.inbox),
-        "created_at": _time(agent.created_at),
-        "updated_at": _time(agent.updated_at),
+        "created_at": timestamp(agent.created_at),
+        "updated_at": timestamp(agent.updated_at),
     }
 
 
-def proof(agent: Agent, outcome: TurnEnded | None) -> Json:
+def whole_task(agent: Agent) -> shapes.WholeTask:
+    return {**task(agent), "messages": messages(agent)}
+
+
+def proof(agent: Agent, outcome: TurnEnded | None) -> shapes.Proof:
     return {
         "data": outcome.data if outcome else None,
         "evidence": evidence_of(agent),
@@ -107,16 +112,24 @@ def proof(agent: Agent, outcome: TurnEnded | None) -> Json:
     }
 
 
-def usage(counts: Usage) -> Json:
-    return msgspec.structs.asdict(counts) | {"total_tokens": counts.total_tokens}
+def usage(counts: Usage) -> shapes.Usage:
+    return {
+        "input_tokens": counts.input_tokens,
+        "output_tokens": counts.output_tokens,
+        "cached_tokens": counts.cached_tokens,
+        "total_tokens": counts.total_tokens,
+        "cost": counts.cost,
+        "estimated": counts.estimated,
+    }
 
 
-def messages(agent: Agent) -> list[Json]:
+def messages(agent: Agent) -> list[shapes.Message]:
     found = []
     for entry in agent.history:
         if isinstance(entry, Mail):
             for position, said in enumerate(entry.sent.earlier):
-                found.append(_message("human" if said.role == "user" else "ai", f"{entry.id}-{position}", said.text))
+                message_id = said.message_id or f"{entry.id}-{position}"
+                found.append(_message("human" if said.role == "user" else "ai", message_id, said.text))
             found.append(human_message(entry))
         elif isinstance(entry, Step):
             found.append(ai_message(entry.reply))
@@ -126,14 +139,14 @@ def messages(agent: Agent) -> list[Json]:
     return found
 
 
-def human_message(mail: Mail) -> Json:
-    message = _message("human", mail.id, mail.sent.text)
+def human_message(mail: Mail) -> shapes.Message:
+    message = _message("human", mail.message_id, mail.sent.text)
     if mail.about:
         return message | {"name": "task_notice", "additional_kwargs": {"task_id": mail.about.agent}}
-    return message | ({"additional_kwargs": {"files": mail.sent.files}} if mail.sent.files else {})
+    return message | {"additional_kwargs": {"files": mail.sent.files} if mail.sent.files else {}}
 
 
-def ai_message(reply: Reply) -> Json:
+def ai_message(reply: Reply) -> shapes.Message:
     counts = reply.usage
     return _message("ai", reply.id, reply.text) | {
         "additional_kwargs": {"reasoning_content": reply.reasoning} if reply.reasoning else {},
@@ -146,16 +159,19 @@ def ai_message(reply: Reply) -> Json:
     }
 
 
-def tool_message(call: Call, result: ToolFinished) -> Json:
-    status = "error" if result.failed else "success"
+def tool_message(call: Call, result: ToolFinished) -> shapes.Message:
     return _message("tool", f"{call.id}-result", result.text) | {
         "name": call.name,
         "tool_call_id": call.id,
-        "status": status,
+        "status": "error" if result.failed else "success",
     }
 
 
-def _message(kind: str, message_id: str, text: str) -> Json:
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat()
+
+
+def _message(kind: Literal["human", "ai", "tool"], message_id: str, text: str) -> shapes.Message:
     return {
         "type": kind,
         "id": message_id,
@@ -166,17 +182,17 @@ def _message(kind: str, message_id: str, text: str) -> Json:
     }
 
 
-def _async_task(agent: Agent) -> Json:
+def _async_task(agent: Agent) -> shapes.AsyncTask:
     return {
         "task_id": agent.id,
         "agent_name": agent.role,
         "thread_id": agent.id,
         "run_id": agent.latest_mail.id if agent.latest_mail else None,
         "status": agent.status,
-        "created_at": _time(agent.created_at),
-        "last_updated_at": _time(agent.updated_at),
+        "created_at": timestamp(agent.created_at),
+        "last_updated_at": timestamp(agent.updated_at),
     }
 
 
-def _time(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat()
+def _delivery(error: str | None) -> shapes.Delivery:
+    return {"status": "pending" if error is None else "failed" if error else "delivered", "error": error or None}

@@ -12,7 +12,7 @@ from leadhand.gateway.pages import markdown
 from leadhand.gateway.pages.languages import language_of
 from leadhand.gateway.pages.templates import ROOMY_CARDS, macros
 from leadhand.gateway.services import Services
-from leadhand.state.agent import Agent, Draft
+from leadhand.state.agent import Agent, Draft, Step
 from leadhand.state.conversation import Conversation
 
 # What the page is to do to the element with a given id. `patches.js` has the kinds.
@@ -48,9 +48,7 @@ class View:
     def draft_text(self, agent: Agent) -> tuple[bool, Markup | str, Markup | str]:
         """For a draft that is rendered whole: whether it is plain text, its settled blocks, and its growing end."""
         assert agent.draft
-        siblings = agent.parent.children if agent.parent else []
-        step = agent.parent.last_step if agent.depth == 1 and agent.parent else None
-        is_plain = len(step.children if step and agent in step.children else siblings) > ROOMY_CARDS
+        is_plain = len(_group_of(agent)) > ROOMY_CARDS
         shown = self._drafts[agent] = _Shown(_shape(agent.draft), is_plain, len(agent.draft.reasoning))
         if is_plain:  # a compact card shows one line, which is not worth parsing hundreds of texts for
             shown.settled = len(agent.draft.text)
@@ -78,6 +76,14 @@ class View:
             units = len(kept.encode("utf-16-le", "surrogatepass")) // 2  # as JavaScript counts
             patches.append(("splice", f"growing-{agent.id}", shown.growing[len(kept) :], units))
         return patches
+
+
+def _group_of(agent: Agent) -> list[Agent]:
+    """The cards shown with the agent's: a lead's children stand under the reply that started them."""
+    if not agent.parent:
+        return []
+    steps = (entry for entry in reversed(agent.parent.history) if agent.depth == 1 and isinstance(entry, Step))
+    return next((step.children for step in steps if agent in step.children), agent.parent.children)
 
 
 def _shape(draft: Draft) -> tuple[object, ...]:

@@ -1,0 +1,106 @@
+"""A thread's state and history. A checkpoint is a place in the log, so keeping them all costs nothing."""
+
+import asyncio
+import re
+
+from fastapi import APIRouter
+
+from leadhand.errors import NotFound
+from leadhand.events import derived_id
+from leadhand.gateway.api import shapes, views
+from leadhand.gateway.api.bodies import HistoryRequest, StateRequest
+from leadhand.gateway.api.shapes import JsonResponse
+from leadhand.gateway.services import App, Services, ThreadId
+from leadhand.state.agent import Step
+from leadhand.state.conversation import Conversation
+from leadhand.store.feed import Subscription
+from leadhand.text import clip
+
+router = APIRouter(prefix="/threads/{thread_id}", tags=["threads"])
+PREFIX = "00000000-0000-4000-8000-"  # so that an id is a UUID, and sorts by age, as LangGraph's do
+
+
+@router.get("/state")
+async def get_state(app: App, thread: ThreadId, subgraphs: bool = False) -> JsonResponse[shapes.State]:
+    return JsonResponse(await app.manager.read(thread, _snapshot))
+
+
+@router.get("/state/{checkpoint_id}")
+async def get_state_at(
+    app: App, thread: ThreadId, checkpoint_id: str, subgraphs: bool = False
+) -> JsonResponse[shapes.State]:
+    found = await _history(app, thread, 1, at=checkpoint_id)
+    return JsonResponse(found[0]) if found else await get_state(app, thread)
+
+
+@router.post("/state/checkpoint")
+async def find_state(app: App, thread: ThreadId, body: StateRequest) -> JsonResponse[shapes.State]:
+    return await get_state_at(app, thread, body.checkpoint.checkpoint_id)
+
+
+@router.post("/history")
+async def get_history(
+    app: App, thread: ThreadId, body: HistoryRequest | None = None
+) -> JsonResponse[list[shapes.State]]:
+    """The state after each of the lead's steps, newest first."""
+    body = body or HistoryRequest()
+    return JsonResponse(await _history(app, thread, body.limit, body.checkpoint.checkpoint_id, body.before))
+
+
+async def _history(app: Services, thread: str, limit: int, at: str = "", before: str = "") -> list[shapes.State]:
+    """The latest checkpoint stands for the present, with all that has happened since its step."""
+    marks, present = await app.manager.read(thread, lambda state: (list(state.checkpoints), _snapshot(state)))
+    wanted = marks[: _position(marks, before)] if before else marks
+    if at and at != present["checkpoint"]["checkpoint_id"]:
+        wanted = [marks[_position(marks, at)]]
+    wanted = wanted[-1:] if at else wanted[-limit:]
+    is_present = wanted[-1:] == marks[-1:] != []
+    past = await asyncio.to_thread(_replay, await app.manager.subscribe(thread), wanted[: len(wanted) - is_present])
+    return [present] * is_present + past[::-1]
+
+
+def _position(marks: list[int], checkpoint_id: str) -> int:
+    if (found := re.fullmatch(PREFIX + r"([0-9]{12})", checkpoint_id)) and int(found[1]) in marks:
+        return marks.index(int(found[1]))
+    raise NotFound(f"This thread has no checkpoint {clip(checkpoint_id, 80)}.")
+
+
+def _replay(subscription: Subscription, marks: list[int]) -> list[shapes.State]:
+    def at(mark: int) -> shapes.State:
+        return _snapshot(subscription.read_until(lambda state: state.seq == mark), is_present=False)
+
+    return list(map(at, marks))
+
+
+def _snapshot(state: Conversation, is_present: bool = True) -> shapes.State:
+    lead, marks, interrupts = state.lead, state.checkpoints, views.interrupts(state)
+    last = lead.history[-1] if lead.history else None
+    is_answered = not is_present and isinstance(last, Step) and last.reply.is_final
+    steps = ["tools" if lead.open_calls else "model"] if (lead.is_active and not is_answered) or interrupts else []
+    checkpoint = _checkpoint(state, marks[-1] if marks else 0)
+    return {
+        "values": views.values(state),
+        "next": steps,
+        "tasks": [_pending(derived_id(*checkpoint.values()), name, interrupts) for name in steps],
+        "interrupts": interrupts,
+        "checkpoint": checkpoint,
+        "parent_checkpoint": _checkpoint(state, marks[-2]) if len(marks) > 1 else None,
+        "metadata": {"source": "loop", "step": len(marks) - 1, "parents": {}, "graph_id": lead.role},
+        "created_at": views.timestamp(state.updated_at),
+    }
+
+
+def _checkpoint(state: Conversation, mark: int) -> shapes.Checkpoint:
+    return {"thread_id": state.id, "checkpoint_ns": "", "checkpoint_id": f"{PREFIX}{mark:012}"}
+
+
+def _pending(step_id: str, name: str, interrupts: list[shapes.Interrupt]) -> shapes.PendingStep:
+    return {
+        "id": step_id,
+        "name": name,
+        "error": None,
+        "interrupts": interrupts,
+        "checkpoint": None,
+        "state": None,
+        "result": None,
+    }

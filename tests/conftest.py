@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.plays import calls, say
 from tests.support.processes import KEY, Model, Server
+from tests.support.reference import Reference
 
 SHARED_SETTINGS = """
 model_retries = 2
@@ -34,6 +35,12 @@ def shared_model(tmp_path_factory):
 def shared_server(tmp_path_factory, shared_model):
     folder = tmp_path_factory.mktemp("server")
     with contextlib.closing(Server(folder, SHARED_SETTINGS, **shared_model.variables)) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def reference(tmp_path_factory, shared_model):
+    with contextlib.closing(Reference(tmp_path_factory.mktemp("reference"), **shared_model.variables)) as server:
         yield server
 
 

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
+from leadhand.agents.remote.runner import RemoteRunner
 from leadhand.agents.roles import all_roles
 from leadhand.agents.runner import AgentRunner
 from leadhand.errors import SetupError
@@ -35,8 +36,11 @@ def open_leadhand(settings: Settings | None = None) -> Iterator[Services]:
         except OSError as error:
             raise SetupError(f"data_dir: cannot use {settings.data_dir}: {error.strerror}.") from error
         kit = stack.enter_context(open_toolkit(settings, skills))
-        executor = SubagentExecutor(AgentRunner(roles, models, workspaces, kit).run_turn, settings.execution_threads)
-        errands = Errands({"webhook": Webhooks(settings, kit.web).deliver})
+        here, away = AgentRunner(roles, models, workspaces, kit), RemoteRunner(settings)
+        executor = SubagentExecutor(
+            lambda turn: (away if turn.role.url else here).run_turn(turn), settings.execution_threads
+        )
+        errands = Errands({"webhook": Webhooks(settings, kit.web).deliver, "stop_remote": away.stop})
         manager = OrchestrationManager(database, executor, roles, lambda event, state: None, errands)
 
         async def wind_down_loop() -> None:

@@ -130,6 +130,11 @@ class Question(Struct, frozen=True, omit_defaults=True):
     tool: str = ""  # with `args`, the call to approve
     args: Json = {}
 
+    @property
+    def is_shared(self) -> bool:
+        """By all the agents of a request that meet the same wall."""
+        return self.kind in ("budget", "quota")
+
 
 class Flag(Struct, frozen=True):
     """A file or link that an answer cites, and that the record does not bear out."""
@@ -296,8 +301,10 @@ class Revised(Event, kw_only=True):
     texts: dict[str, str]  # by message id
 
 
-class TurnSentAway(Event):
+class TurnSentAway(Event, kw_only=True):
     """The agent's thread exists on its role's remote server, which from now on may be at work on this turn."""
+
+    after: str  # the id of the last message that was there already
 
 
 class ErrandEnded(Event, kw_only=True):

@@ -7,6 +7,7 @@ import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 import dotenv
 import platformdirs
@@ -17,6 +18,7 @@ from leadhand.errors import SetupError
 from leadhand.text import decode
 
 PREFIX = "LEADHAND_"
+VARIABLE = re.compile(r"\$\{(\w+)\}")
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 Name = Annotated[str, Field(pattern=r"^[\w-]+$")]
@@ -26,6 +28,28 @@ Names = Annotated[
 Folders = Annotated[
     list[Folder], BeforeValidator(lambda value: value.split(os.pathsep) if isinstance(value, str) else value)
 ]
+
+
+def revealed(secret: SecretStr, setting: str) -> str:
+    """The value, with each `${NAME}` replaced by that variable."""
+    if missing := [name for name in VARIABLE.findall(secret.get_secret_value()) if not os.environ.get(name)]:
+        raise SetupError(f"Its {setting} needs the variable {missing[0]}. Set it in the environment or in .env.")
+    return VARIABLE.sub(lambda match: os.environ[match[1]], secret.get_secret_value())
+
+
+def _header_value(secret: SecretStr) -> SecretStr:
+    try:
+        if not re.fullmatch(r"[!-~]([ -~]*[!-~])?", revealed(secret, "value")):
+            raise ValueError("it must be one line of ASCII, with no space at either end")
+    except SetupError as error:
+        raise ValueError(error) from None
+    return secret
+
+
+def _server_address(url: str) -> str:
+    if not re.fullmatch(r"https?://[^\s/?#@]+(/[^\s?#]*)?", url) or urlsplit(url).port == 0:
+        raise ValueError("it must have the form http://host:port/path. A key or a password belongs in headers")
+    return url
 
 
 def _signing_key(secret: SecretStr) -> SecretStr:
@@ -59,6 +83,22 @@ class Role(BaseModel):
     ] = []
     max_turns: int = Field(default=200, ge=1)
     timeout_seconds: Seconds = 1800
+    url: Annotated[str, AfterValidator(_server_address)] = ""
+    graph_id: str = ""  # by default, the role's name
+    headers: dict[Name, Annotated[SecretStr, AfterValidator(_header_value)]] = {}
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).netloc
+
+    @pydantic.model_validator(mode="after")
+    def _is_here_or_there(self) -> Self:
+        there = {"url", "graph_id", "headers"}
+        if not self.url and (idle := self.model_fields_set & there):
+            raise ValueError(f"{min(idle)} needs url")
+        if self.url and (idle := self.model_fields_set - there - {"description", "timeout_seconds"}):
+            raise ValueError(f"{min(idle)} has no effect with url. Set it on the remote server")
+        return self
 
 
 class McpServer(BaseModel):

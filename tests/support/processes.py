@@ -106,7 +106,7 @@ class Model(Process):
 
     def heard(self, play, **wanted):
         """All the text in the play's latest request."""
-        return "\n".join(message["content"] for message in self.last_messages(play, **wanted))
+        return "\n".join(message["content"] or "" for message in self.last_messages(play, **wanted))
 
 
 class Server(Process):

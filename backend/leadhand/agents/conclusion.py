@@ -2,10 +2,9 @@
 
 import asyncio
 import json
+from collections.abc import Awaitable, Callable
 
 from leadhand import events as ev
-from leadhand.agents.citations import unsupported
-from leadhand.agents.context import TurnContext
 from leadhand.errors import Conflict, InvalidInput
 from leadhand.models.failures import ProviderError
 from leadhand.state.agent import Agent
@@ -21,12 +20,17 @@ WHY_EMPTY = {
 }
 
 
-async def conclude(context: TurnContext, reply: ev.Reply) -> None:
+async def conclude(
+    turn: Turn,
+    reply: ev.Reply,
+    flags_of: Callable[[str], Awaitable[list[ev.Flag]]],
+    cut_short: ev.StopReason | None = None,
+) -> None:
     """End the turn, unless a reminder or new mail makes it go on."""
-    turn, agent, data = context.turn, context.turn.agent, None
+    agent, data = turn.agent, None
     if not (ending := _ending(turn, reply)):
         return None
-    answer, reason = ending
+    answer, reason = ending[0], cut_short or ending[1]
     if schema := agent.result_schema:
         last = next(filter(None, (_text(agent, step.reply) for step in reversed(agent.steps(agent.input_start)))), "")
         try:
@@ -35,7 +39,7 @@ async def conclude(context: TurnContext, reply: ev.Reply) -> None:
         except InvalidInput as problem:
             if reason == "answered":  # one that is partial already is handed over as it is
                 return _ask_for_valid_result(turn, str(problem))
-    flags = await unsupported(answer, agent, turn.state, context.workspace)
+    flags = await flags_of(answer)
     if not agent.readable_mail():  # no await comes after this, so no mail can slip past the turn's end
         turn.record(
             ev.TurnEnded(agent=agent.id, status="completed", reason=reason, result=answer, data=data, flags=flags)

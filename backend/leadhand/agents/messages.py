@@ -65,9 +65,13 @@ def _mail_text(mail: Mail, context: TurnContext) -> str:
     if mail.about:
         head = head_within(text, context.room_per_result(mail.read_among))
         return RUNTIME + (text if head == text else f"{head}\n[Cut here. Ask for the task's result to get all of it.]")
-    if mail.sent.schema:
-        schema = json.dumps(mail.sent.schema, ensure_ascii=False)
-        return f"{text}\n\n{RUNTIME}Your last message must be JSON alone, and meet this JSON Schema: {schema}"
-    if mail.sent.files:
-        return f"{text}\n\nUploaded files:\n" + "\n".join(f"- {path}" for path in mail.sent.files)
-    return text
+    return text_of(mail.sent)
+
+
+def text_of(sent: ev.MailSent) -> str:
+    if sent.schema:
+        schema = json.dumps(sent.schema, ensure_ascii=False)
+        return f"{sent.text}\n\n{RUNTIME}Your last message must be JSON alone, and meet this JSON Schema: {schema}"
+    if sent.files:
+        return f"{sent.text}\n\nUploaded files:\n" + "\n".join(f"- {path}" for path in sent.files)
+    return sent.text

@@ -58,7 +58,7 @@ def all_roles(settings: Settings, skills: Collection[str]) -> dict[str, Role]:
             raise SetupError(f"roles.{name}.skills: no skill {unknown[0]}. The skills are: {', '.join(skills)}.")
         if not role.middleware:  # which may bring tools of its own
             _check_gates(f"roles.{name}.require_approval", role.require_approval, settings)
-        given = {field: getattr(role, field) for field in role.model_fields_set}
+        given = {field: getattr(role, field) for field in role.model_fields_set} | {"graph_id": role.graph_id or name}
         roles[name] = BUILT_IN.get(name, role).model_copy(update=given)
     return roles
 

@@ -5,6 +5,7 @@ import datetime
 from collections.abc import Mapping
 
 from leadhand import events as ev
+from leadhand.agents.citations import unsupported
 from leadhand.agents.conclusion import conclude
 from leadhand.agents.context import StartOver, TurnContext
 from leadhand.agents.graph import Graph, make_lead_agent
@@ -41,7 +42,9 @@ class AgentRunner:
         while not turn.revoked:
             turn.read_mail()
             if reply := _final_reply(turn.agent):
-                await conclude(context, reply)
+                await conclude(
+                    turn, reply, lambda answer: unsupported(answer, turn.agent, turn.state, context.workspace)
+                )
             else:
                 with contextlib.suppress(StartOver):
                     await _run_graph(self._graphs[turn.agent.role], context)

@@ -21,10 +21,9 @@ from pydantic import SecretStr
 
 from leadhand.errors import LeadhandError, SetupError
 from leadhand.mcp.results import MAX_BYTES
-from leadhand.settings import McpServer
+from leadhand.settings import VARIABLE, McpServer, revealed
 from leadhand.text import clip, well_formed
 
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
 # On Windows the SDK's job object does the tether's work.
 _TETHER = [] if sys.platform == "win32" else [sys.executable, "-IS", str(Path(__file__).with_name("tether.py"))]
 
@@ -73,10 +72,7 @@ class Transport:
 
     def _reveal(self, setting: str, secret: SecretStr) -> str:
         """The setting's value, with its variables filled in. From now on `redact` hides it."""
-        names = _VARIABLE.findall(secret.get_secret_value())
-        if missing := [name for name in names if not os.environ.get(name)]:
-            raise SetupError(f"Its {setting} needs the variable {missing[0]}. Set it in the environment or in .env.")
-        value = _VARIABLE.sub(lambda match: os.environ[match[1]], secret.get_secret_value())
+        value, names = revealed(secret, setting), VARIABLE.findall(secret.get_secret_value())
         wholes = [*value.splitlines(), *(os.environ[name] for name in names)]
         parts = re.findall(r"[^\s/?&=:@]{8,}", value)  # such as the token after "Bearer", or a key in a query
         self._secrets |= {text for text in wholes + parts if len(text) >= 4}  # not flags such as "1"

@@ -21,6 +21,7 @@ from leadhand.events import (
     Todo,
     ToolFinished,
     TurnEnded,
+    TurnSentAway,
     Usage,
 )
 
@@ -160,7 +161,7 @@ class Agent:
     input_start: int = 0  # the same for the latest input, from which limits count
     seconds_worked: float = 0  # leaves out time spent queued, paused or down
     seconds_before_input: float = 0
-    is_away: bool = False  # a remote server may be at work on it
+    sent_away: TurnSentAway | None = None
     recoveries: int = 0
     abandoned_at: float = 0
     draft: Draft | None = None

@@ -173,7 +173,7 @@ class Conversation:
             case ev.AgentClosed():
                 agent.closed = True
             case ev.TurnSentAway():
-                agent.is_remote = agent.is_away = True
+                agent.is_remote, agent.sent_away = True, event
             case ev.ErrandEnded():
                 if self.errands.pop(event.id).kind == "webhook":
                     self.runs[event.id].webhook_error = event.error
@@ -262,9 +262,9 @@ class Conversation:
         agent.history += [*unread, event]
         agent.outcome, agent.working_on, agent.draft, agent.recoveries = event, [], None, 0
         agent.questions.clear()
-        if agent.is_away and event.status != "completed":
-            self.errands[agent.id] = Errand(agent.id, "stop_remote", event.at)
-        agent.is_away = False
+        if agent.sent_away and event.status != "completed":
+            self.errands[agent.id] = Errand(agent.id, "stop_remote", event.at, agent.role)
+        agent.sent_away = None
         for mail_id in event.muted:
             self.mail[mail_id].wakes = False
         self._queue_next_turn(agent)

@@ -11,3 +11,4 @@ class Errand:
     id: str  # that of the run to report, or of the remote agent to stop
     kind: ErrandKind
     since: float
+    role: str = ""  # the remote agent's at the time: a lead's changes from run to run

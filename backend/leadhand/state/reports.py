@@ -45,6 +45,8 @@ def report(child: Agent, outcome: TurnEnded) -> str:
     else:
         verdict = f"{outcome.status.replace('_', ' ')}. {outcome.error}".strip()
     lines = [f"Task {child.id} ({clip(child.description, 80)}) {verdict}"]
+    if child.is_remote:
+        lines.append("It ran on another server. Its files are there, not in the workspace, and we checked no citation.")
     evidence = evidence_of(child)
     facts = {
         "Tool calls": [evidence.calls_in_words],

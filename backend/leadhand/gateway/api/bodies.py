@@ -187,6 +187,12 @@ class Config(Body):
 
 
 class NewRun(Body):
+    model_config = ConfigDict(
+        json_schema_extra={
+            "oneOf": [{"required": ["input"]}, {"required": ["command"]}],
+            "examples": [{"input": {"messages": [{"role": "user", "content": "Hello"}]}, "stream_mode": "custom"}],
+        }
+    )
     # Every run is durable and resumable, and every answer is checked against the open questions.
     without_effect = ("durability", "checkpoint_during", "stream_resumable", "strict_resume", "langsmith_tracer")
 

@@ -44,7 +44,9 @@ def describe(app: FastAPI) -> Json:
             return _json({"type": "array", "items": {"type": "object", "properties": fields}})
         if hasattr(returned, "shape"):
             return _json(schema_of(returned.shape))
-        return {"text/event-stream" if returned is EventSourceResponse else "*/*": {"schema": {"type": "string"}}}
+        if returned is EventSourceResponse:
+            return {"text/event-stream": {"schema": schema_of(shapes.StreamEvent)}}
+        return {"*/*": {"schema": {"type": "string", "format": "binary"}}}
 
     problem = _json(schema_of(shapes.Problem))
     for route in iter_route_contexts(app.routes):

@@ -1,7 +1,7 @@
 """The shapes of responses. mypy holds the views to them, and the OpenAPI description is made from them."""
 
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any, Generic, Literal, NotRequired, TypedDict, TypeVar
+from typing import Annotated, Any, Generic, Literal, NotRequired, TypedDict, TypeVar
 
 import msgspec
 from fastapi import Response
@@ -37,6 +37,14 @@ class Selection(JsonResponse[Any], Generic[T]):
 
 class Problem(TypedDict):
     detail: str
+
+
+class StreamEvent(TypedDict):
+    """`data` is JSON. A subagent's `values`, `updates` and `messages` have `|<task_id>` after the name."""
+
+    event: Annotated[str, msgspec.Meta(pattern=r"^(metadata|values|updates|messages|custom|run|gap|error)(\|.+)?$")]
+    data: str
+    id: NotRequired[str]
 
 
 class Assistant(TypedDict):

@@ -42,6 +42,8 @@ class View:
 
     def model(self, agent: Agent) -> str:
         """The one that last answered, which may be a fallback, or else the one that will be asked."""
+        if (role := self._app.manager.roles.get(agent.role)) and role.url:
+            return role.host
         answered = next((step.reply.model for step in reversed(agent.steps()) if step.reply.model), "")
         return answered or model_of(agent, self._app.manager.roles) or self._app.models.default
 

@@ -1,0 +1,110 @@
+"""Copies a remote agent's messages into our log as they come, so that its card and its report are like any other."""
+
+from typing import Any
+
+import msgspec
+from langchain_core.messages import AIMessage
+
+from leadhand import events as ev
+from leadhand.state.reports import defused
+from leadhand.subagents.turn import Turn
+from leadhand.text import clip, well_formed
+
+MAX_RESULT_CHARACTERS = 50_000
+RETOLD = "retold-"  # begins the id of an earlier reply that we sent there ourselves
+FINISHES: dict[str, ev.Finish] = {
+    "length": "length",
+    "max_tokens": "length",
+    "content_filter": "filtered",
+    "interrupted": "interrupted",
+}
+
+
+def messages_in(values: Any) -> dict[str, ev.Json]:
+    """By id or, in a graph that gives them none, by position."""
+    found = values.get("messages") if isinstance(values, dict) else None
+    return {str(each.get("id") or n): each for n, each in enumerate(found or ()) if isinstance(each, dict)}
+
+
+class Mirror:
+    """The remote thread is the truth. Taking the same messages again changes nothing, so any replay is harmless."""
+
+    def __init__(self, turn: Turn) -> None:
+        self._turn, self._agent = turn, turn.agent
+        self._copied = {step.reply.native.get("remote_id") for step in turn.agent.steps()}
+        self.begin_draft()
+
+    def begin_draft(self, remote_id: str = "") -> None:
+        """A new id replaces the partial text wherever that was shown."""
+        self.draft_id, self._drafted_id, self._text, self._reasoning = ev.new_id(), remote_id, "", ""
+
+    def take_chunk(self, chunk: ev.Json) -> None:
+        if _is_reply(chunk) and chunk.get("id") not in self._copied and not self._agent.open_calls:
+            if chunk.get("id") != self._drafted_id:
+                self.begin_draft(chunk.get("id") or "")
+            text, reasoning = _text(chunk), _reasoning(chunk)
+            self._text += text
+            self._reasoning += reasoning
+            self._turn.write(self.draft_id, text, reasoning)
+
+    def take_values(self, values: Any) -> None:
+        messages = messages_in(values)
+        keys, earlier = list(messages), self._agent.sent_away and self._agent.sent_away.after
+        is_latest = False
+        for key in keys[keys.index(earlier) + 1 if earlier in messages else 0 :]:
+            if _is_reply(message := messages[key]):
+                if key not in self._copied and not key.startswith(RETOLD):
+                    self._copy_reply(key, message)
+                is_latest = bool((step := self._agent.last_step) and step.reply.native.get("remote_id") == key)
+            elif is_latest and "tool_call_id" in message:  # providers use a call's id again in later replies
+                self._copy_result(message)
+
+    def close_calls(self) -> None:
+        for call_id in list(self._agent.open_calls):
+            text = "The remote server gave no result for this call."
+            self._turn.record(ev.ToolFinished(agent=self._agent.id, call_id=call_id, text=text, failed=True))
+
+    def _copy_reply(self, key: str, message: ev.Json) -> None:
+        self.close_calls()
+        text, reasoning = _text(message), _reasoning(message)
+        if key != self._drafted_id or not (text.startswith(self._text) and reasoning.startswith(self._reasoning)):
+            self.begin_draft()
+        about, counts = message.get("response_metadata") or {}, message.get("usage_metadata") or {}
+        calls = [
+            ev.Call(ev.new_id(), str(call["name"]), dict(call.get("args") or {}), str(call.get("id")))
+            for call in message.get("tool_calls") or ()
+        ]
+        reply = ev.Reply(
+            self.draft_id,
+            text,
+            reasoning,
+            calls,
+            FINISHES.get(str(about.get("finish_reason") or about.get("stop_reason")).lower(), "stop"),
+            msgspec.convert(counts, ev.Usage),
+            str(about.get("model_name") or ""),
+            {"remote_id": key},
+        )
+        self._turn.record(ev.Replied(agent=self._agent.id, reply=reply))
+        for call in calls:  # so that nothing here would ever run them, should the role cease to be remote
+            self._turn.record(ev.ToolStarted(agent=self._agent.id, call_id=call.id))
+        self._copied.add(key)
+        self.begin_draft()
+
+    def _copy_result(self, message: ev.Json) -> None:
+        calls = (call for call in self._agent.open_calls.values() if call.provider_id == message["tool_call_id"])
+        if call := next(calls, None):
+            text, failed = defused(clip(_text(message), MAX_RESULT_CHARACTERS)), message.get("status") == "error"
+            self._turn.record(ev.ToolFinished(agent=self._agent.id, call_id=call.id, text=text, failed=failed))
+
+
+def _is_reply(message: ev.Json) -> bool:
+    return (message.get("type") or message.get("role")) in ("ai", "assistant", "AIMessageChunk")
+
+
+def _text(message: ev.Json) -> str:
+    content = message.get("content") or ""
+    return well_formed(content if isinstance(content, str) else str(AIMessage(content).text))
+
+
+def _reasoning(message: ev.Json) -> str:
+    return well_formed(str((message.get("additional_kwargs") or {}).get("reasoning_content") or ""))

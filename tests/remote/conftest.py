@@ -1,0 +1,37 @@
+import contextlib
+
+import pytest
+
+from tests.support.processes import Server
+from tests.support.remotes import remote_role
+
+
+@pytest.fixture(scope="session")
+def shared_home(tmp_path_factory, shared_model, shared_server, reference):
+    config = remote_role("hand", shared_server) + remote_role("graph", reference)
+    config += remote_role("brief", shared_server, graph_id=None) + remote_role(
+        "hasty", reference, "timeout_seconds = 2"
+    )
+    with contextlib.closing(Server(tmp_path_factory.mktemp("home"), config, **shared_model.variables)) as server:
+        yield server
+
+
+@pytest.fixture
+def home(shared_home, server):
+    """A conversation on a server whose role `hand` runs on a second Leadhand, and `graph` on `langgraph dev`."""
+    thread = shared_home.thread()
+    yield thread
+    thread.post("/cancel")
+    assert "Traceback" not in shared_home.output
+
+
+@pytest.fixture(params=["hand", "graph"])
+def role(request):
+    return request.param
+
+
+@pytest.fixture
+def there(role, server, reference):
+    """Gets a path under the remote's /threads."""
+    remote, prefix = (server, "/api") if role == "hand" else (reference, "")
+    return lambda path: remote.http.get(f"{prefix}/threads/{path}").raise_for_status().json()

@@ -34,6 +34,11 @@ class Shares:
                     self._held -= Counter([owner])
                 self._hand_out()
 
+    def load(self) -> tuple[int, int]:
+        """How many places are held, and how many are waited for."""
+        with self._lock:
+            return self._held.total(), len(self._waiting)
+
     def _hand_out(self) -> None:
         while self._waiting and self._held.total() < self._places:
             place = min(self._waiting, key=lambda each: self._held[self._waiting[each]])

@@ -52,6 +52,11 @@ class Limiter:
             raise
         return True
 
+    def load(self) -> tuple[int, int]:
+        """How many calls are running, and how many waiting."""
+        with self._lock:
+            return self._running.total(), sum(not each.done() for queue in self._waiting.values() for _, each in queue)
+
     def leave(self, model: str, served: bool) -> None:
         with self._lock:
             self._running[model] -= 1

@@ -47,6 +47,10 @@ class Models:
         offered = [self.default, *self._saved.models, *named, *self._settings.fallback_models, *usual, *self.local]
         return list(dict.fromkeys(offered))
 
+    def load(self) -> tuple[int, int]:
+        running, waiting = zip(*(limiter.load() for limiter in self._limiters.values()), strict=True)
+        return sum(running), sum(waiting)
+
     def candidate(self, provider: str, name: str, key: str, url: str) -> tuple[ChatModel, saved.Saved]:
         """A model to try, and what to save if it works. A key goes only to the address that it came with."""
         if provider not in PROVIDERS or (url and not PROVIDERS[provider].url_variable):

@@ -41,7 +41,7 @@ class Shell:
             if folder == Path.home().resolve() or folder.is_relative_to(settings.data_dir.resolve()):
                 raise SetupError(f"shell_folders: {folder} is private. Name only the folders that commands need.")
         self._settings, self._web = settings, web
-        self._places = Shares(settings.max_shell_commands)
+        self.places = Shares(settings.max_shell_commands)
         self._choosing = Shares(1)
         self._sandbox: Sandbox | None = None
 
@@ -59,7 +59,7 @@ class Shell:
         if "\0" in command or len(command.encode()) > MAX_COMMAND_BYTES:
             raise InvalidInput(f"Not run: a command is text of up to {MAX_COMMAND_BYTES:,} bytes. Write a script file.")
         sandbox = await self.sandbox()
-        async with self._places.held(root.name):
+        async with self.places.held(root.name):
             return await self._run(sandbox, command, root, aside, seconds, "host" if host_network else sandbox.network)
 
     async def _choose(self) -> Sandbox:

@@ -5,6 +5,7 @@ import contextvars
 import logging
 import sys
 import threading
+import weakref
 import zlib
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Coroutine
@@ -27,6 +28,8 @@ RunTurn = Callable[[Turn], Awaitable[None]]
 BLOCKING_THREADS = 8
 WIND_DOWN_SECONDS = 15
 logger = logging.getLogger(__name__)
+# For log records. Weak, because a pooled connection keeps the context of the turn that opened it.
+current_turn = contextvars.ContextVar[Callable[[], Turn | None]]("current_turn", default=lambda: None)
 
 
 @dataclass
@@ -61,6 +64,12 @@ class SubagentExecutor:
         if loop is asyncio.get_running_loop():
             return await work
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, loop))
+
+    def load(self) -> tuple[int, int]:
+        """How many turns hold a slot, and how many wait for one."""
+        with self._lock:
+            lanes = self._slots.values()
+            return sum(len(slots.admitted) for slots in lanes), sum(len(slots.queued) for slots in lanes)
 
     def submit(self, turn: Turn) -> None:
         with self._lock:
@@ -138,6 +147,7 @@ class SubagentExecutor:
     async def _execute(self, turn: Turn) -> None:
         if turn.revoked or self._closing:
             return
+        current_turn.set(weakref.ref(turn))
         try:
             turn.begin()
             if turn.agent.parent:  # a lead has no deadline

@@ -1,0 +1,1 @@
+"""Logs, traces and metrics, all derived from the event log."""

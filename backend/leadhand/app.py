@@ -14,6 +14,7 @@ from leadhand.skills.library import load_skills
 from leadhand.store.database import Database
 from leadhand.subagents.executor import SubagentExecutor
 from leadhand.subagents.manager import OrchestrationManager
+from leadhand.telemetry.observer import Telemetry
 from leadhand.tools.toolkit import open_toolkit
 from leadhand.workspace.folder import Workspaces
 
@@ -33,8 +34,10 @@ def open_leadhand(settings: Settings | None = None) -> Iterator[Services]:
         except OSError as error:
             raise SetupError(f"data_dir: cannot use {settings.data_dir}: {error.strerror}.") from error
         kit = stack.enter_context(open_toolkit(settings, skills))
+        telemetry = stack.enter_context(contextlib.closing(Telemetry(models, roles)))
         executor = SubagentExecutor(AgentRunner(roles, models, workspaces, kit).run_turn, settings.execution_threads)
-        manager = OrchestrationManager(database, executor, roles, lambda event, state: None)
+        manager = OrchestrationManager(database, executor, roles, telemetry.observe)
+        telemetry.metrics.watch(executor.load, models.load, kit.shell.places.load)
 
         async def wind_down_loop() -> None:
             await manager.flush_this_loop()
@@ -42,4 +45,5 @@ def open_leadhand(settings: Settings | None = None) -> Iterator[Services]:
             await kit.web.close_on_this_loop()
 
         stack.callback(executor.close, wind_down_loop)
-        yield Services(settings, database, manager, RunService(manager, models, workspaces), models, workspaces, kit)
+        runs = RunService(manager, models, workspaces)
+        yield Services(settings, database, manager, runs, models, workspaces, kit, telemetry.metrics)

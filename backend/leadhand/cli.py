@@ -15,6 +15,7 @@ from leadhand.errors import LeadhandError, SetupError
 from leadhand.gateway.auth import access_key
 from leadhand.gateway.server import make_gateway, serve_http
 from leadhand.settings import Settings, load_settings
+from leadhand.telemetry.logs import start_logging
 from leadhand.terminal import run_in_terminal
 from leadhand.tuning import tune_process
 
@@ -40,8 +41,10 @@ def main() -> None:
 
 
 def serve(settings: Settings) -> None:
+    secrets = start_logging(settings)
     with _listen(settings) as listener, open_leadhand(settings) as app:
         key = access_key(settings)
+        secrets.include(key, app.models)
         gateway = make_gateway(app, key)
         tune_process()
         app.manager.recover()

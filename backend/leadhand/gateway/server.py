@@ -14,6 +14,7 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from leadhand.errors import Conflict, InvalidInput, LeadhandError, NotFound
+from leadhand.gateway import metrics
 from leadhand.gateway.api import files, runs, tasks, threads
 from leadhand.gateway.auth import Access
 from leadhand.gateway.frontend import EXAMPLES, FRONTEND
@@ -32,9 +33,16 @@ STATUSES: dict[type[Exception], int] = {
 
 
 def make_gateway(services: Services, key: str) -> FastAPI:
-    app = FastAPI(title="Leadhand", docs_url=None, redoc_url=None, openapi_url="/api/openapi.json")
+    app = FastAPI(
+        title="Leadhand",
+        docs_url=None,
+        redoc_url=None,
+        openapi_url="/api/openapi.json",
+        telemetry={"tracing": False, "logs": False},  # its spans would hold the sign-in link's query
+    )
     app.state.services = services
     app.get("/health")(health)
+    app.include_router(metrics.router)
     for module in (runs, threads, tasks, files):
         app.include_router(module.router, prefix="/api")
     for pages in (chat, actions, panes, previews, settings):
@@ -69,7 +77,9 @@ class HttpServer(uvicorn.Server):
 
 def serve_http(app: FastAPI, listener: socket.socket) -> None:
     AppStatus.enable_automatic_graceful_drain = False
-    config = uvicorn.Config(app, log_level="warning", ws="none", lifespan="off", timeout_graceful_shutdown=1)
+    config = uvicorn.Config(
+        app, log_config=None, access_log=False, ws="none", lifespan="off", timeout_graceful_shutdown=1
+    )
     HttpServer(config).run([listener])
 
 

@@ -12,6 +12,7 @@ from leadhand.runs.service import RunService
 from leadhand.settings import Settings
 from leadhand.store.database import Database
 from leadhand.subagents.manager import OrchestrationManager
+from leadhand.telemetry.metrics import Metrics
 from leadhand.tools.toolkit import Toolkit
 from leadhand.workspace.folder import Workspaces
 
@@ -25,6 +26,7 @@ class Services:
     models: Models
     workspaces: Workspaces
     kit: Toolkit
+    metrics: Metrics
 
 
 # These are async so that FastAPI does not send each to a worker thread.

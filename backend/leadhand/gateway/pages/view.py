@@ -42,10 +42,11 @@ class View:
 
     def model(self, agent: Agent) -> str:
         """The one that last answered, which may be a fallback, or else the one that will be asked."""
-        if (role := self._app.manager.roles.get(agent.role)) and role.url:
-            return role.host
         answered = next((step.reply.model for step in reversed(agent.steps()) if step.reply.model), "")
         return answered or model_of(agent, self._app.manager.roles) or self._app.models.default
+
+    def remote_host(self, agent: Agent) -> str:
+        return role.host if (role := self._app.manager.roles.get(agent.role)) else ""
 
     def draft_text(self, agent: Agent) -> tuple[bool, Markup | str, Markup | str]:
         """For a draft that is rendered whole: whether it is plain text, its settled blocks, and its growing end."""

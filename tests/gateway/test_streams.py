@@ -54,7 +54,7 @@ def test_the_conversations_stream_outlives_runs_and_resumes(thread, model):
         live = frames(response)
         for tag in "ab":
             thread.start(f"[[play:lead:{tag}]]")
-            last = next(filter(run_succeeded, live))
+            last = next(frame for frame in live if frame.event == "idle")
     thread.wait("[[play:lead:c]]")
     assert streamed_text(follow(thread, f"{thread.path}/events", last.id, run_succeeded)) == "answer c"
 

@@ -65,6 +65,8 @@ async def conversation_stream(subscription: Subscription, last_id: str | None) -
                 del unfinished[run.id]
             if is_news:
                 told.append(("run", views.run(state, run)))
+        if is_news and not state.working and isinstance(entry, ev.TurnEnded | ev.TurnPaused | ev.MailWithdrawn):
+            told.append(("idle", {"interrupts": views.interrupts(state)}))
         return told
 
     async for data in _Replay(subscription, narrator, last_id).play(frames, lambda: False):

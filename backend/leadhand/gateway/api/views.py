@@ -66,6 +66,7 @@ def run(state: Conversation, run: Run) -> Json:
         "metadata": run.request.metadata,
         "multitask_strategy": run.request.multitask_strategy,
         "kwargs": {"context": run.request.options},
+        "result": run.outcome.result if run.outcome and run.status == "success" else None,
         "stop_reason": run.outcome.reason if run.outcome else None,
         "flags": run.outcome.flags if isinstance(run.outcome, TurnEnded) else [],
         "error": run.outcome.error if run.outcome and run.status == "error" else None,

@@ -42,7 +42,7 @@ class Role(BaseModel):
     description: str = ""
     prompt: str = ""
     model: str | None = None
-    tools: Names = ["files", "shell", "web", "mcp", "planning", "task"]
+    tools: Names = ["files", "shell", "web", "mcp", "custom", "planning", "task"]
     skills: Names | None = None  # all of them, unless some are named
     require_approval: Names = []
     middleware: list[
@@ -107,6 +107,7 @@ class Settings(BaseModel):
     private_hosts: Names = []
     search_provider: Literal["auto", "tavily", "brave", "searxng", "keyless"] = "auto"
     require_approval: Names = []
+    custom_tools: Names = []
     skills_dirs: Folders = []
     mcp_servers: dict[Name, McpServer] = {}
     roles: dict[Name, Role] = {}

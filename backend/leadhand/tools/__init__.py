@@ -7,6 +7,7 @@ TOOLSETS: dict[str, list[Tool]] = {
     "files": [finding.ls, finding.glob, finding.grep, files.read_file, files.write_file, files.edit_file],
     "shell": [shell.bash],
     "web": [web.web_search, web.web_fetch],
+    "custom": [],  # the user's own, which the wiring supplies
     "planning": [planning.write_todos, planning.ask_user],
     "task": [task.task, task.read_task_transcript],
     "async": [

@@ -1,7 +1,7 @@
 """The wiring. `with open_leadhand(settings) as app` gives the whole product, less its HTTP server."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from leadhand.agents.roles import all_roles
 from leadhand.agents.runner import AgentRunner
@@ -14,16 +14,18 @@ from leadhand.skills.library import load_skills
 from leadhand.store.database import Database
 from leadhand.subagents.executor import SubagentExecutor
 from leadhand.subagents.manager import OrchestrationManager
+from leadhand.tools.custom import custom_tools
 from leadhand.tools.toolkit import open_toolkit
 from leadhand.workspace.folder import Workspaces
 
 
 @contextlib.contextmanager
-def open_leadhand(settings: Settings | None = None) -> Iterator[Services]:
+def open_leadhand(settings: Settings | None = None, tools: Iterable[object] = ()) -> Iterator[Services]:
     """Leaving the block ends no work: `manager.recover()` takes it up again in the next process."""
     settings = settings or load_settings()
     skills = load_skills(settings.skills_dirs)
-    roles = all_roles(settings, skills)
+    custom = custom_tools(settings, tools)
+    roles = all_roles(settings, skills, custom)
     with contextlib.ExitStack() as stack:
         models = stack.enter_context(contextlib.closing(Models(settings)))
         try:
@@ -32,7 +34,7 @@ def open_leadhand(settings: Settings | None = None) -> Iterator[Services]:
             workspaces = Workspaces(settings.data_dir)
         except OSError as error:
             raise SetupError(f"data_dir: cannot use {settings.data_dir}: {error.strerror}.") from error
-        kit = stack.enter_context(open_toolkit(settings, skills))
+        kit = stack.enter_context(open_toolkit(settings, skills, custom))
         executor = SubagentExecutor(AgentRunner(roles, models, workspaces, kit).run_turn, settings.execution_threads)
         manager = OrchestrationManager(database, executor, roles, lambda event, state: None)
 

@@ -1,10 +1,12 @@
 """A role's LangChain agent. It has no checkpointer, since the log is the one record of what happened."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from langchain.agents import create_agent
 from langchain_core.language_models import BaseChatModel
 from langchain_core.outputs import ChatResult
+from langchain_core.tools import BaseTool
 from langgraph.graph.state import CompiledStateGraph
 
 from leadhand.agents.context import TurnContext
@@ -33,11 +35,12 @@ class _ChosenPerTurn(BaseChatModel):
         raise RuntimeError("Middleware called the model without going through Profile.")
 
 
-def make_lead_agent(name: str, role: Role) -> Graph:
+def make_lead_agent(name: str, role: Role, custom_tools: Sequence[BaseTool] = ()) -> Graph:
     """Subagents are built the same way: any agent with a delegation toolset leads its own children."""
     custom = custom_middleware(name, role)
     middleware = [*([Edits()] if custom else []), Journal(), Limits(), Summaries(), Profile(), *custom]
     if len({each.name for each in middleware}) < len(middleware):
         raise SetupError(f"roles.{name}.middleware: two middleware have the same name.")
-    tools = [tool for toolset in role.tools for tool in TOOLSETS.get(toolset, [])]  # MCP tools are added at each call
+    toolsets = {**TOOLSETS, "custom": custom_tools}
+    tools = [tool for toolset in role.tools for tool in toolsets.get(toolset, [])]  # MCP tools are added at each call
     return create_agent(_ChosenPerTurn(), [*tools, load_skill], middleware=middleware, context_schema=TurnContext)

@@ -7,7 +7,7 @@ from leadhand.settings import Settings
 from leadhand.subagents.turn import Turn, roles_above
 from leadhand.tools import DELEGATING, TOOLSETS
 
-INHERITED = ("files", "shell", "web")  # toolsets that a child has only if all its ancestors have them
+INHERITED = ("files", "shell", "web", "custom")  # toolsets that a child has only if all its ancestors have them
 
 
 @dataclass(frozen=True)

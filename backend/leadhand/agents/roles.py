@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware
+from langchain_core.tools import BaseTool
 
 from leadhand.agents.prompts import render
 from leadhand.errors import SetupError
@@ -14,9 +15,9 @@ from leadhand.state.agent import Agent
 from leadhand.subagents.turn import roles_above
 from leadhand.text import translatable
 from leadhand.tools import TOOLSETS
-from leadhand.tools.skills import load_skill
+from leadhand.tools.custom import BUILT_IN_NAMES
 
-WORKING = ["files", "shell", "web", "mcp", "planning"]
+WORKING = ["files", "shell", "web", "mcp", "custom", "planning"]
 BUILT_IN = {
     "lead_agent": Role(description=translatable("Answers, and delegates"), tools=[*WORKING, "task", "async"]),
     "orchestrator": Role(description=translatable("Directs long-lived agents"), tools=[*WORKING, "orchestration"]),
@@ -45,10 +46,10 @@ BUILT_IN = {
 }
 
 
-def all_roles(settings: Settings, skills: Collection[str]) -> dict[str, Role]:
+def all_roles(settings: Settings, skills: Collection[str], custom: Collection[BaseTool] = ()) -> dict[str, Role]:
     roles = dict(BUILT_IN)
     toolsets = [*TOOLSETS, "mcp", *(f"mcp:{name}" for name in settings.mcp_servers)]
-    _check_gates("require_approval", settings.require_approval, settings)
+    _check_gates("require_approval", settings.require_approval, settings, custom)
     for name, role in settings.roles.items():
         if name not in BUILT_IN and not role.description:
             raise SetupError(f"roles.{name}.description is missing. The lead picks a role by it.")
@@ -57,7 +58,7 @@ def all_roles(settings: Settings, skills: Collection[str]) -> dict[str, Role]:
         if unknown := [skill for skill in role.skills or () if skill not in skills]:
             raise SetupError(f"roles.{name}.skills: no skill {unknown[0]}. The skills are: {', '.join(skills)}.")
         if not role.middleware:  # which may bring tools of its own
-            _check_gates(f"roles.{name}.require_approval", role.require_approval, settings)
+            _check_gates(f"roles.{name}.require_approval", role.require_approval, settings, custom)
         given = {field: getattr(role, field) for field in role.model_fields_set}
         roles[name] = BUILT_IN.get(name, role).model_copy(update=given)
     return roles
@@ -71,9 +72,9 @@ def model_of(agent: Agent, roles: Mapping[str, Role]) -> str | None:
     )
 
 
-def _check_gates(key: str, patterns: list[str], settings: Settings) -> None:
+def _check_gates(key: str, patterns: list[str], settings: Settings, custom: Collection[BaseTool]) -> None:
     """A misspelt name would leave its tool open without a word."""
-    names = [load_skill.name, *(tool.name for toolset in TOOLSETS.values() for tool in toolset)]
+    names = [*BUILT_IN_NAMES, *(tool.name for tool in custom)]
     for pattern in patterns:
         server = pattern.rpartition("__")[0] or pattern * ("*" in pattern)
         may_be_mcp = pattern.startswith("*") or fnmatch.filter(settings.mcp_servers, server)

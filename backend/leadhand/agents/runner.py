@@ -31,7 +31,7 @@ class AgentRunner:
     def __init__(self, roles: Mapping[str, Role], models: Models, workspaces: Workspaces, kit: Toolkit) -> None:
         self._roles, self._models, self._workspaces = roles, models, workspaces
         self._kit, self._mcp_tools = kit, McpTools(kit.mcp)
-        self._graphs = {name: make_lead_agent(name, role) for name, role in roles.items()}
+        self._graphs = {name: make_lead_agent(name, role, kit.custom) for name, role in roles.items()}
 
     async def run_turn(self, turn: Turn) -> None:
         conversation.set(turn.state.id)
@@ -63,7 +63,8 @@ class AgentRunner:
             uploads=turn.state.uploads,
             today=f"{datetime.date.today():%A, %Y-%m-%d}",
         )
-        hidden = {tool.name for name, tools in TOOLSETS.items() if name not in permissions.toolsets for tool in tools}
+        toolsets = {**TOOLSETS, "custom": self._kit.custom}
+        hidden = {tool.name for name, tools in toolsets.items() if name not in permissions.toolsets for tool in tools}
         hidden |= set() if skills else {load_skill.name}
         workspace = self._workspaces.of(turn.state.id)
         return TurnContext(

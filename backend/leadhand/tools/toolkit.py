@@ -1,8 +1,10 @@
 """What the tools of all conversations share."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+
+from langchain_core.tools import BaseTool
 
 from leadhand.documents.reader import Documents
 from leadhand.mcp.servers import McpServers
@@ -20,13 +22,14 @@ class Toolkit:
     documents: Documents
     mcp: McpServers
     skills: Mapping[str, Skill]
+    custom: Sequence[BaseTool]
 
 
 @contextlib.contextmanager
-def open_toolkit(settings: Settings, skills: Mapping[str, Skill]) -> Iterator[Toolkit]:
+def open_toolkit(settings: Settings, skills: Mapping[str, Skill], custom: Sequence[BaseTool] = ()) -> Iterator[Toolkit]:
     web = Web(settings)
     with (
         contextlib.closing(Documents()) as documents,
         contextlib.closing(McpServers(settings.mcp_servers, settings.data_dir / "mcp")) as mcp,
     ):
-        yield Toolkit(settings, Shell(settings, web), web, documents, mcp, skills)
+        yield Toolkit(settings, Shell(settings, web), web, documents, mcp, skills, custom)

@@ -90,7 +90,7 @@ class Journal(Middleware):
         except LeadhandError as error:
             return Result(str(error), failed=True)
         except OSError as error:
-            return Result(f"It failed: {error.strerror or type(error).__name__}.", failed=True)
+            return Result(f"It failed: {error.strerror or repr(error)}.", failed=True)
         except Exception as error:
             logger.exception("Tool %s failed", request.tool_call["name"])
             return Result(f"It failed: {error!r}", failed=True)

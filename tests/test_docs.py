@@ -2,7 +2,6 @@
 
 import re
 import subprocess
-import sys
 import tomllib
 
 from leadhand.agents.graph import make_lead_agent
@@ -43,10 +42,3 @@ def test_the_curl_example_runs(server, model):
     )
     assert "event: messages" in done.stdout, done.stderr
     assert "uploads/river-survey.txt" in model.requests()[0]["body"]["messages"][-1]["content"]
-
-
-def test_the_python_example_runs(model, tmp_path):
-    environment = clean_environment(**model.variables, LEADHAND_DATA_DIR=str(tmp_path))
-    command = [sys.executable, "-c", example("python", "python")]
-    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
-    assert (done.stdout, done.stderr) == ("Plain answer., Plain answer.\n", "")

@@ -1,45 +1,84 @@
-"""The `leadhand` command."""
+"""The `leadhand` command. Each subcommand imports what it needs, so that `run --url` starts at once."""
 
 import argparse
 import asyncio
+import json
 import logging
+import os
 import signal
 import socket
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from leadhand.app import open_leadhand
-from leadhand.doctor import run_doctor
-from leadhand.errors import LeadhandError, SetupError
-from leadhand.gateway.auth import access_key
-from leadhand.gateway.server import make_gateway, serve_http
-from leadhand.settings import Settings, load_settings
-from leadhand.terminal import run_in_terminal
-from leadhand.tuning import tune_process
+from leadhand.errors import Conflict, InvalidInput, LeadhandError, NotFound, SetupError
+from leadhand.events import RunOptions
+from leadhand.library import Leadhand
+from leadhand.terminal import Session
+from leadhand.terminal.progress import plain
+from leadhand.text import decode
 
-INTERRUPTED = 130
+if TYPE_CHECKING:
+    from leadhand.settings import Settings
+
+FAILED, REFUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
 
 def main() -> None:
     flags = _parser().parse_args()
-    logging.basicConfig(format="%(levelname)s %(name)s: %(message)s")
     try:
+        if flags.command == "run":
+            sys.exit(run(flags))
+        logging.basicConfig(format="%(levelname)s %(name)s: %(message)s")
         if flags.command == "serve":
-            serve(load_settings(flags.config, host=flags.host, port=flags.port, data_dir=flags.data_dir))
-        elif flags.command == "doctor":
+            serve(_settings(flags, host=flags.host, port=flags.port))
+        else:
+            from leadhand.doctor import run_doctor
+
             logging.disable(logging.WARNING)  # it reports them itself
             sys.exit(asyncio.run(run_doctor(flags.config, flags.data_dir)))
-        else:
-            with open_leadhand(load_settings(flags.config, data_dir=flags.data_dir)) as app:
-                sys.exit(asyncio.run(run_in_terminal(app, flags.request, flags.file)))
     except LeadhandError as error:
         sys.exit(f"leadhand: {error}")
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
+    except BrokenPipeError:
+        os._exit(PIPE_CLOSED)  # a usual exit would try to flush again, and complain
 
 
-def serve(settings: Settings) -> None:
+def run(flags: argparse.Namespace) -> int:
+    logging.root.addHandler(session := Session(flags.json))
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    names = ["files", "thread", "assistant", "save_to", *RunOptions.__struct_fields__]
+    arguments = {name: getattr(flags, name) for name in names}
+    answer = {flags.question: flags.answer} if flags.question and flags.answer else flags.answer
+    try:
+        request = decode(sys.stdin.buffer.read(), "Standard input")[0] if flags.request == "-" else flags.request
+        with Leadhand(flags.url, settings=_settings(flags) if flags.config or flags.data_dir else None) as lead:
+            if not flags.url:
+                from leadhand.tuning import tune_process
+
+                tune_process()
+            return asyncio.run(session.run(lead, request=request, answer=answer, **arguments))
+    except LeadhandError as error:
+        print(plain(f"leadhand: {error}"), file=sys.stderr)
+        if flags.json:
+            print(json.dumps({"event": "error", "data": {"message": str(error)}}), flush=True)
+        return REFUSED if isinstance(error, SetupError | InvalidInput | NotFound | Conflict) else FAILED
+
+
+def _settings(flags: argparse.Namespace, **more: str | None) -> "Settings":
+    from leadhand.settings import load_settings
+
+    return load_settings(flags.config, data_dir=flags.data_dir, **more)
+
+
+def serve(settings: "Settings") -> None:
+    from leadhand.app import open_leadhand
+    from leadhand.gateway.auth import access_key
+    from leadhand.gateway.server import make_gateway, serve_http
+    from leadhand.tuning import tune_process
+
     with _listen(settings) as listener, open_leadhand(settings) as app:
         key = access_key(settings)
         gateway = make_gateway(app, key)
@@ -54,7 +93,7 @@ def serve(settings: Settings) -> None:
         serve_http(gateway, listener)
 
 
-def _listen(settings: Settings) -> socket.socket:
+def _listen(settings: "Settings") -> socket.socket:
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
         return socket.create_server((settings.host, settings.port), family=family, backlog=2048)
@@ -70,10 +109,28 @@ def _parser() -> argparse.ArgumentParser:
     server.add_argument("--host", help="default: 127.0.0.1")
     server.add_argument("--port", help="default: 2026")
     run = commands.add_parser("run", help="run one request and print its progress and answer")
-    run.add_argument("request")
-    run.add_argument("--file", type=Path, action="append", default=[], help="a file to upload; may be repeated")
+    _add_run_flags(run)
     doctor = commands.add_parser("doctor", help="check the settings, the sandbox, MCP servers and the model")
     for command in (server, run, doctor):
         command.add_argument("--data-dir", help="where conversations and their files are kept")
         command.add_argument("--config", type=Path, help="default: leadhand.toml, if there is one")
     return parser
+
+
+def _add_run_flags(run: argparse.ArgumentParser) -> None:
+    add = run.add_argument
+    add("request", nargs="?", help="what to do; - reads it from standard input")
+    add("--file", dest="files", action="append", default=[], metavar="FILE", help="a file to upload; may be repeated")
+    add("--url", help="run it on this server, with the key in LEADHAND_API_KEY")
+    add("--json", action="store_true", help="print each event, and then the result, as a line of JSON")
+    add("--save-to", metavar="FOLDER", help="a new or empty folder for the conversation's files")
+    add("--thread", metavar="ID", help="go on with this conversation")
+    add("--answer", metavar="TEXT", help="in place of a request: the answer to the thread's open question")
+    add("--question", metavar="ID", help="which question, if several are open")
+    add("--assistant", default="lead_agent", help="lead_agent, orchestrator or any role")
+    add("--model", dest="model_name", metavar="PROVIDER:NAME")
+    add("--no-subagents", dest="subagent_enabled", action="store_false", help="the lead works alone")
+    add("--review-delegations", action="store_true", help="approve or drop each brief")
+    for name in RunOptions.__struct_fields__:
+        if name.startswith("max_"):
+            add(f"--{name.replace('_', '-')}", type=int, metavar="N", help=f"default: {getattr(RunOptions(), name)}")

@@ -12,7 +12,8 @@ from leadhand.models.probe import Finding, probe
 from leadhand.models.registry import Models
 from leadhand.settings import Settings, load_settings
 from leadhand.skills.library import load_skills
-from leadhand.terminal import plain
+from leadhand.terminal.progress import plain
+from leadhand.tools.custom import custom_tools
 from leadhand.tools.health import check_mcp, check_shell
 from leadhand.tools.toolkit import open_toolkit
 
@@ -31,7 +32,7 @@ async def _findings(config: Path | None, data_dir: str | None) -> AsyncIterator[
         try:
             settings = load_settings(config, data_dir=data_dir)
             skills = load_skills(settings.skills_dirs)
-            roles = all_roles(settings, skills)
+            roles = all_roles(settings, skills, custom_tools(settings))
             for name, role in roles.items():
                 make_lead_agent(name, role)
             models = stack.enter_context(contextlib.closing(Models(settings)))

@@ -3,17 +3,21 @@
 import contextlib
 from collections.abc import Iterable, Iterator
 
+from leadhand.agents.remote.runner import RemoteRunner
 from leadhand.agents.roles import all_roles
 from leadhand.agents.runner import AgentRunner
 from leadhand.errors import SetupError
+from leadhand.gateway.api.webhooks import Webhooks
 from leadhand.gateway.services import Services
 from leadhand.models.registry import Models
 from leadhand.runs.service import RunService
 from leadhand.settings import Settings, load_settings
 from leadhand.skills.library import load_skills
 from leadhand.store.database import Database
+from leadhand.subagents.errands import Errands
 from leadhand.subagents.executor import SubagentExecutor
 from leadhand.subagents.manager import OrchestrationManager
+from leadhand.telemetry.observer import Telemetry
 from leadhand.tools.custom import custom_tools
 from leadhand.tools.toolkit import open_toolkit
 from leadhand.workspace.folder import Workspaces
@@ -35,8 +39,14 @@ def open_leadhand(settings: Settings | None = None, tools: Iterable[object] = ()
         except OSError as error:
             raise SetupError(f"data_dir: cannot use {settings.data_dir}: {error.strerror}.") from error
         kit = stack.enter_context(open_toolkit(settings, skills, custom))
-        executor = SubagentExecutor(AgentRunner(roles, models, workspaces, kit).run_turn, settings.execution_threads)
-        manager = OrchestrationManager(database, executor, roles, lambda event, state: None)
+        telemetry = stack.enter_context(contextlib.closing(Telemetry(models, roles)))
+        here, away = AgentRunner(roles, models, workspaces, kit), RemoteRunner(settings)
+        executor = SubagentExecutor(
+            lambda turn: (away if turn.role.url else here).run_turn(turn), settings.execution_threads
+        )
+        errands = Errands({"webhook": Webhooks(settings, kit.web).deliver, "stop_remote": away.stop})
+        manager = OrchestrationManager(database, executor, roles, telemetry.observe, errands)
+        telemetry.metrics.watch(executor.load, models.load, kit.shell.places.load)
 
         async def wind_down_loop() -> None:
             await manager.flush_this_loop()
@@ -44,4 +54,5 @@ def open_leadhand(settings: Settings | None = None, tools: Iterable[object] = ()
             await kit.web.close_on_this_loop()
 
         stack.callback(executor.close, wind_down_loop)
-        yield Services(settings, database, manager, RunService(manager, models, workspaces), models, workspaces, kit)
+        runs = RunService(manager, models, workspaces)
+        yield Services(settings, database, manager, runs, models, workspaces, kit, telemetry.metrics)

@@ -77,10 +77,13 @@ def serve(settings: "Settings") -> None:
     from leadhand.app import open_leadhand
     from leadhand.gateway.auth import access_key
     from leadhand.gateway.server import make_gateway, serve_http
+    from leadhand.telemetry.logs import start_logging
     from leadhand.tuning import tune_process
 
+    secrets = start_logging(settings)
     with _listen(settings) as listener, open_leadhand(settings) as app:
         key = access_key(settings)
+        secrets.include(key, app.models)
         gateway = make_gateway(app, key)
         tune_process()
         app.manager.recover()

@@ -115,8 +115,7 @@ class Connection:
             raise SetupError(f"The server at {self._url} refused the key. Set LEADHAND_API_KEY to its key.")
         await response.aread()
         with contextlib.suppress(ValueError, KeyError, TypeError):
-            if (detail := response.json()["detail"]) != "Not Found":  # which is said of a route, not of a thread
-                raise ERRORS.get(status, SetupError)(detail)
+            raise ERRORS.get(status, SetupError)(response.json()["detail"])
         raise SetupError(f"{self._url} answered HTTP {status}. Check that it is Leadhand's address.")
 
     async def _wait_to_retry(self, error: httpx2.TransportError) -> None:

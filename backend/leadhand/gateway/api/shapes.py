@@ -42,7 +42,7 @@ class Problem(TypedDict):
 class StreamEvent(TypedDict):
     """`data` is JSON. A subagent's `values`, `updates` and `messages` have `|<task_id>` after the name."""
 
-    event: Annotated[str, msgspec.Meta(pattern=r"^(metadata|values|updates|messages|custom|run|gap|error)(\|.+)?$")]
+    event: Annotated[str, msgspec.Meta(pattern=r"^(metadata|values|updates|messages|custom|run|idle|gap|error)(\|.+)?$")]
     data: str
     id: NotRequired[str]
 
@@ -201,6 +201,7 @@ class Run(TypedDict):
     metadata: Json
     multitask_strategy: str
     kwargs: dict[Literal["context"], RunOptions]
+    result: str | None
     stop_reason: StopReason | None
     flags: list[Flag]
     error: str | None

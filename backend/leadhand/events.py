@@ -12,7 +12,7 @@ Json = dict[str, Any]
 Ending = Literal["completed", "failed", "cancelled", "timed_out"]
 Finish = Literal["stop", "length", "filtered", "malformed", "interrupted"]
 Match = Literal["any", "all"]
-Reminder = Literal["empty", "todos", "repeating", "turn_limit", "loop", "schema"]
+Reminder = Literal["empty", "todos", "repeating", "turn_limit", "loop", "schema", "broken_off"]
 StopReason = Literal[
     "answered",
     "turn_limit",  # these four end a turn as completed, with a partial result
@@ -237,6 +237,12 @@ class Replied(Event, kw_only=True):
     reply: Reply
 
 
+class CallWritten(Event, kw_only=True):
+    """One more whole call of a reply that is still streaming. If the reply never ends, it stands up to here."""
+
+    reply: Reply  # with that call alone, and with no text or reasoning if there is no more of either
+
+
 class Reminded(Event, kw_only=True):
     """Words from the runtime to the model, hidden from the user."""
 
@@ -328,6 +334,7 @@ StoredEvent = (
     | TurnAbandoned
     | TurnEnded
     | Replied
+    | CallWritten
     | Reminded
     | ToolStarted
     | ToolFinished

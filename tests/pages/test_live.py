@@ -194,3 +194,21 @@ def test_the_timeline_splits_each_agents_time_and_counts_the_saving(chat, thread
     expect(lanes.last).to_have_attribute("title", re.compile(r"Queued [\d.]+ s, Model [\d.]+ s, Tools [\d.]+ s"))
     took, one_by_one, saved = (float(text.split()[0]) for text in chat.locator(".sums dd").all_inner_texts())
     assert saved >= 0.7 and abs(one_by_one - took - saved) < 0.15
+
+
+def test_cards_that_start_while_the_lead_writes_stay_as_they_are_when_it_is_done(visit, server, thread, model):
+    briefs = calls(*(task("sub", tag) for tag in "abc"), text="Three parts.", hold=[3, "rest"])
+    model.plays(lead=[briefs, say("Done.")], sub=[say("so far", gate="end")])
+    page = visit(server, f"/threads/{thread.id}")
+    thread.start()
+    expect(page.locator(".card")).to_have_count(2)
+    expect(page.get_by_text("Three parts.")).to_have_count(1)
+    page.reload()
+    page.locator(".card input").first.fill("half a thought")
+    model.open("rest")
+    expect(page.locator(".card")).to_have_count(3)
+    expect(page.locator(".tally")).to_have_text("3 running")
+    expect(page.locator(".card input").first).to_have_value("half a thought")
+    model.open("end")
+    expect(page.locator(".tally")).to_have_text("3 done")
+    expect(page.get_by_text("Three parts.")).to_have_count(1)

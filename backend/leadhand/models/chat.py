@@ -18,11 +18,11 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from msgspec.structs import replace
 
 from leadhand.events import Json, Reply, Usage
-from leadhand.models.failures import Overflow, ProviderError, QuotaSpent, Throttled
+from leadhand.models.failures import BrokenOff, Overflow, ProviderError, QuotaSpent, Throttled
 from leadhand.models.images import load_images
 from leadhand.models.limiter import Limiter
 from leadhand.models.quirks import FOR_ONE_CALL, quirks_shown_by
-from leadhand.models.reply import Listener, ReplyBuilder, Unheard, as_message
+from leadhand.models.reply import Dispatch, Listener, ReplyBuilder, Unheard, as_message
 from leadhand.models.request import Request
 from leadhand.text import clip, translatable
 
@@ -30,17 +30,17 @@ BROKEN_OFF = ("error", "other", "abort", "insufficient_system_resource", "networ
 REST_SECONDS = 60  # for which a model that used up its retries is tried after its fallbacks
 REFUSALS_PER_RETRY = 4  # bounds a call that is throttled again and again while others are served
 QUEUED = translatable("Waiting its turn: the model's provider takes only so many calls at once.")
-_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+_audience: ContextVar[tuple[Listener, Dispatch | None] | None] = ContextVar("audience", default=None)
 
 
 @contextlib.contextmanager
-def listening(listener: Listener) -> Iterator[None]:
+def listening(listener: Listener, dispatch: Dispatch | None = None) -> Iterator[None]:
     """Stream the text of the model calls made in this block. Others, such as summaries, stay unseen."""
-    token = _listener.set(listener)
+    token = _audience.set((listener, dispatch))
     try:
         yield
     finally:
-        _listener.reset(token)
+        _audience.reset(token)
 
 
 @runtime_checkable
@@ -97,12 +97,12 @@ class ChatModel(BaseChatModel):
         raise NotImplementedError("Leadhand's models are asynchronous: use ainvoke.")
 
     async def _agenerate(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> ChatResult:
-        listener, now = _listener.get() or Unheard(), time.monotonic()
+        now = time.monotonic()
         failures: dict[str, ProviderError] = {}
         for model in sorted([self, *self.fallbacks], key=lambda each: each.experience.rests_until > now):
             notice = f"Trying {model.model}. {_account_of(failures)}" if failures else ""
             try:
-                reply = await model._reply(messages, kwargs, listener, notice)
+                reply = await model._reply(messages, kwargs, notice)
             except Overflow:
                 raise
             except ProviderError as error:
@@ -119,12 +119,13 @@ class ChatModel(BaseChatModel):
         is_spent = any(isinstance(error, QuotaSpent) for error in failures.values())
         raise (QuotaSpent if is_spent else ProviderError)(_account_of(failures))
 
-    async def _reply(self, messages: list[BaseMessage], options: Json, listener: Listener, notice: str) -> Reply:
+    async def _reply(self, messages: list[BaseMessage], options: Json, notice: str) -> Reply:
+        listener, dispatch = _audience.get() or (Unheard(), None)
         quirks = self.experience.quirks | {"blind"} if self.vision is False else self.experience.quirks
         request = await self._request(messages, options, quirks)
         failures, refusals, wait = 0, 0, 0.0
         while True:
-            builder = ReplyBuilder(listener)  # its new id replaces any partial text wherever that was shown
+            builder = ReplyBuilder(listener, request, dispatch)  # its new id replaces any partial text that was shown
             if notice:
                 listener.announce(builder.id, notice)
             if wait:
@@ -132,6 +133,8 @@ class ChatModel(BaseChatModel):
             error, pause = await self._attempt(request, builder, is_announced=bool(notice))
             if not error:
                 return self._accept(builder, request)
+            if builder.dispatched:
+                raise BrokenOff from error
             if isinstance(error, Throttled):
                 if pause is None or (refusals := refusals + 1) > self.retries * REFUSALS_PER_RETRY:
                     raise error
@@ -175,7 +178,7 @@ class ChatModel(BaseChatModel):
     def _accept(self, builder: ReplyBuilder, request: Request) -> Reply:
         if request.quirks is not self.experience.quirks:
             self.experience.quirks |= request.quirks - FOR_ONE_CALL
-        reply = builder.build(request)
+        reply = builder.build()
         return replace(reply, usage=replace(reply.usage, cost=self.price(reply.usage, builder.cache_written)))
 
     async def _stream_in_time(self, request: Request, reply: ReplyBuilder) -> None:

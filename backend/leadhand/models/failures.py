@@ -36,6 +36,10 @@ class ProviderError(ModelError):
         return self.retry_after + float(min(30, 2 ** (failures - 1))) * random.uniform(0.25, 0.75)
 
 
+class BrokenOff(Exception):
+    """A reply failed after some of its calls were dispatched. To ask for it again would start those twice."""
+
+
 class Overflow(ProviderError, ContextOverflowError):
     pass
 

@@ -2,6 +2,7 @@
 
 import codecs
 import time
+from collections.abc import Callable
 from typing import Protocol
 
 from langchain_core.messages import AIMessage, BaseMessage
@@ -29,6 +30,9 @@ TRUNCATED = (
 )
 
 
+Dispatch = Callable[[Reply], bool]  # is offered each whole call, in the reply so far, until it declines one
+
+
 class Listener(Protocol):
     def write(self, reply_id: str, text: str = "", reasoning: str = "") -> None: ...
 
@@ -46,8 +50,10 @@ class Unheard:
 
 
 class ReplyBuilder:
-    def __init__(self, listener: Listener) -> None:
+    def __init__(self, listener: Listener, request: Request, dispatch: Dispatch | None) -> None:
         self.id = new_id()
+        self.dispatched = 0
+        self._request, self._dispatch = request, dispatch if request.may_call else None
         self.listener = listener
         self.finish = ""
         self.usage = Usage()
@@ -91,14 +97,36 @@ class ReplyBuilder:
         if call is None or (name and call.name and (name != call.name or provider_id not in ("", call.provider_id))):
             call = self._call_at[index] = RawCall()
             self._calls.append(call)
+            self._offer_whole_calls()
+        elif call.is_dispatched and arguments.strip():  # a fact by now, so this is another call, or rubbish
+            self._calls.append(call := RawCall(name=call.name))
+            self._call_at[index] = call
         call.provider_id = call.provider_id or well_formed(provider_id)
         call.name = call.name or well_formed(name)
         call.arguments.append(arguments)
         self.last_data_at = time.monotonic()
         return call
 
-    def build(self, request: Request) -> Reply:
-        finish = FINISHES.get(self.finish.lower(), "stop")
+    def _offer_whole_calls(self) -> None:
+        """Only those that another has followed: a server may close the arguments of the call that it cuts off."""
+        while self._dispatch and self.dispatched < len(self._calls) - 1:
+            parts = list((raw := self._calls[self.dispatched]).split())
+            if len(parts) != 1 or not (args := parts[0][1]):  # its pieces may come mixed with the next one's
+                return
+            call = check(call_id_at(self.id, self.dispatched), raw, args, self._request.schemas, cut_off=False)
+            text, reasoning, native = (
+                "".join(self._text),
+                "".join(self._reasoning),
+                self.native and storable(self.native),
+            )
+            raw.is_dispatched = self._dispatch(
+                Reply(self.id, text, reasoning, [call], model=self._request.model, native=native)
+            )
+            self.dispatched += raw.is_dispatched
+            self._dispatch = self._dispatch if raw.is_dispatched else None
+
+    def build(self) -> Reply:
+        request, finish = self._request, FINISHES.get(self.finish.lower(), "stop")
         last_thought, last_text = self._splitter.rest() if self._splitter else ("", "")
         text, reasoning = "".join(self._text) + last_text, "".join(self._reasoning) + last_thought
         usage = self._counted(request, text + reasoning)

@@ -68,6 +68,7 @@ class Mail:
 class Step:
     """One reply of the model, and what became of its calls."""
 
+    id: str  # the reply's, as it began
     reply: Reply
     open: dict[str, Call]
     started: dict[str, float] = field(default_factory=dict)  # when, by call id
@@ -165,6 +166,7 @@ class Agent:
     recoveries: int = 0
     abandoned_at: float = 0
     draft: Draft | None = None
+    begun: Step | None = None  # the calls so far of a reply that is still streaming. It then joins the history
     waits: dict[str, Wait] = field(default_factory=dict)  # by call id
     questions: dict[str, Question] = field(default_factory=dict)  # unanswered, by call id
     answers: dict[str, Json] = field(default_factory=dict)  # by question id, for the latest step
@@ -204,6 +206,11 @@ class Agent:
         return self.history[-1] if self.history and isinstance(self.history[-1], Step) else None
 
     @property
+    def calling_step(self) -> Step | None:
+        """The one whose calls may now start children."""
+        return self.begun or self.last_step
+
+    @property
     def open_calls(self) -> dict[str, Call]:
         return step.open if (step := self.last_step) else {}
 
@@ -217,6 +224,10 @@ class Agent:
 
     def steps(self, start: int = 0) -> list[Step]:
         return [entry for entry in self.history[start:] if isinstance(entry, Step)]
+
+    def entries(self, start: int = 0) -> list[HistoryEntry]:
+        """The history as the user sees it."""
+        return self.history[start:] + ([self.begun] if self.begun and start <= len(self.history) else [])
 
     def reminders(self) -> list[Reminder]:
         """What the agent has been reminded of since its latest input."""

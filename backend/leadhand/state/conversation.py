@@ -6,9 +6,10 @@ import msgspec
 
 from leadhand import events as ev
 from leadhand.errors import NotFound
-from leadhand.state.agent import Agent, Draft, Mail, Step, Tree, Wait
+from leadhand.state.agent import Agent, Mail, Step, Tree, Wait
 from leadhand.state.errands import Errand
 from leadhand.state.evidence import Write, note_call, note_changes
+from leadhand.state.replies import add_reply, completes_step, extend_begun, extend_draft
 from leadhand.state.reports import report
 from leadhand.state.rewinding import rewind
 from leadhand.state.runs import Runs
@@ -81,7 +82,7 @@ class Conversation:
 
     def apply(self, entry: ev.Entry) -> None:
         if isinstance(entry, ev.Delta):
-            _extend_draft(self.agents[entry.agent], entry)
+            extend_draft(self.agents[entry.agent], entry)
             return
         if isinstance(entry, ev.AgentSpawned):
             self._spawn(entry)
@@ -102,12 +103,11 @@ class Conversation:
     def _apply_to_history(self, agent: Agent, event: ev.Event) -> None:
         match event:
             case ev.Replied(reply=reply):
-                agent.history.append(Step(reply, {call.id: call for call in reply.calls}))
-                agent.draft, agent.answers = None, {}
-                agent.seen |= agent.just_read
-                agent.just_read.clear()
+                add_reply(agent, reply)
                 self._charge(agent, reply.usage)
                 self.progressed_at = event.at
+            case ev.CallWritten():
+                extend_begun(agent, event.reply)
             case ev.ToolStarted() if step := agent.last_step:
                 step.started[event.call_id] = event.at
             case ev.ToolFinished() if step := agent.last_step:
@@ -185,7 +185,7 @@ class Conversation:
         self.agents[child.id] = child
         parent.children.append(child)
         parent.tree.spawned += 1
-        if step := parent.last_step:
+        if step := parent.calling_step:
             step.children.append(child)
 
     def _accept(self, agent: Agent, event: ev.MailSent) -> None:
@@ -323,11 +323,6 @@ class Conversation:
         self.usage += usage
 
 
-def completes_step(agent: Agent, event: ev.Event) -> bool:
-    is_last_result = isinstance(event, ev.ToolFinished) and not agent.open_calls
-    return is_last_result or isinstance(event, ev.MailRead | ev.Replied | ev.Rewound)
-
-
 def _resuming(paused: ev.RunRequest, given: ev.RunRequest) -> ev.RunRequest:
     webhook = given.webhook or paused.webhook
     return msgspec.structs.replace(given, assistant_id=paused.assistant_id, options=paused.options, webhook=webhook)
@@ -335,11 +330,3 @@ def _resuming(paused: ev.RunRequest, given: ev.RunRequest) -> ev.RunRequest:
 
 def _title(text: str) -> str:
     return " ".join(text[:1000].split())[:TITLE_CHARACTERS]
-
-
-def _extend_draft(agent: Agent, delta: ev.Delta) -> None:
-    if not agent.draft or agent.draft.reply_id != delta.reply_id:
-        agent.draft = Draft(delta.reply_id)
-    agent.draft.text += delta.text
-    agent.draft.reasoning += delta.reasoning
-    agent.draft.notice, agent.draft.progress = delta.notice, delta.progress

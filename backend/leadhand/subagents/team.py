@@ -4,6 +4,8 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 
+from msgspec.structs import replace
+
 from leadhand import events as ev
 from leadhand.settings import Role
 from leadhand.state.agent import Agent, Mail, Step
@@ -61,13 +63,17 @@ class Team:
             turn.model_call.reschedule(0)
 
     def keep_draft(self, agent: Agent) -> None:
+        """Make a reply of what there is of one that will not be finished."""
         self.log.release_delta(agent.id)
-        if (draft := agent.draft) and draft.text and not agent.open_calls:
-            # A stream that we closed reports no counts, but is billed all the same.
+        draft, reply = agent.draft, agent.begun and agent.begun.reply
+        if draft and draft.text and not agent.open_calls:
+            reply = replace(reply or ev.Reply(draft.reply_id), text=draft.text, reasoning=draft.reasoning)
+        if reply:
+            # A stream that was broken off reports no counts, but is billed all the same.
             prompt = next((step.reply.usage.total_tokens for step in reversed(agent.steps())), 0)
-            usage = ev.Usage(prompt, estimate_tokens(draft.text + draft.reasoning), estimated=True)
-            reply = ev.Reply(draft.reply_id, draft.text, draft.reasoning, finish="interrupted", usage=usage)
-            self.commit(ev.Replied(agent=agent.id, reply=reply))
+            written = reply.text + reply.reasoning + "".join(str(call.args) for call in reply.calls)
+            usage = ev.Usage(prompt, estimate_tokens(written), estimated=True)
+            self.commit(ev.Replied(agent=agent.id, reply=replace(reply, finish="interrupted", usage=usage)))
 
     def abort(self, agent: Agent, reason: ev.StopReason, error: str, drop_queue: bool = False) -> None:
         """End a turn from outside, in one transaction, keeping all that it produced.
@@ -108,6 +114,7 @@ class Team:
         for agent in agents:  # first, so that they get their slots back ahead of the queue
             if agent.phase == "running":
                 self.commit(ev.TurnAbandoned(agent=agent.id))
+            self.keep_draft(agent)
         for agent in reversed(agents):
             if agent.recoveries > MAX_RECOVERIES:
                 self.abort(agent, "error", f"Leadhand stopped {agent.recoveries} times in a row during this step.")

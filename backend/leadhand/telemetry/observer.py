@@ -139,11 +139,11 @@ class _Tracker:
             self._end(work, status, reason)
 
     def _call(self, agent: Agent, call_id: str) -> Work:
-        turn, step = self._turn(agent), agent.last_step
+        turn, step = self._turn(agent), agent.calling_step
         if step and call_id not in turn.calls:
             call = step.open.get(call_id) or next(each for each in step.reply.calls if each.id == call_id)
             name = "invalid_call" if call.problem else call.name  # a model can make up any name
-            start = max(turn.step_start, step.started.get(call_id, 0))
+            start = 0 if agent.begun else max(turn.step_start, step.started.get(call_id, 0))
             turn.calls[call_id] = self._begin("tool_call", name, turn.ids | {"call_id": call_id}, turn, start)
         return turn.calls[call_id]
 

@@ -17,11 +17,19 @@ SENDS = ("update_async_task", "send_input")
 async def start(
     use: Use, role: str, description: str, brief: str, awaited: bool = False, schema: ev.Json | None = None
 ) -> Mail:
+    check_start(use, role, brief)
+    return launch(use, role, description, await reviewed(use, f"{description} ({role})", brief), awaited, schema)
+
+
+def check_start(use: Use, role: str, brief: str) -> None:
     if not brief.strip():
         raise InvalidInput("Not started: the brief is empty.")
+    commands.check_text(brief)
     if ev.derived_id(use.agent.id, use.call_id) not in use.team.state.agents:
         commands.check_spawn(use.team, use.agent, role)
-    brief = await reviewed(use, f"{description} ({role})", brief)
+
+
+def launch(use: Use, role: str, description: str, brief: str, awaited: bool, schema: ev.Json | None) -> Mail:
     child = commands.spawn(use.team, use.agent, role, description, use.call_id)
     return post(use, child, brief, awaited=awaited, schema=schema)
 

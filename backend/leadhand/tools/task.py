@@ -1,6 +1,7 @@
 """Delegating and waiting, in one call."""
 
 import asyncio
+from collections.abc import Callable
 
 from pydantic import NonNegativeInt
 
@@ -26,6 +27,16 @@ async def task(
     assert mail.outcome
     text = delegation.edit_note(mail, prompt) + report(use.team.state.agents[mail.sent.agent], mail.outcome)
     return Result(text, failed=mail.outcome.status != "completed")
+
+
+def prepared(
+    use: Use, description: str, prompt: str, subagent_type: str, result_schema: Json | None
+) -> Callable[[], object]:
+    """What starts the subagent of a `task` call that needs no review, once it is sure that nothing would refuse it."""
+    if result_schema:
+        schemas.check_schema(result_schema)
+    delegation.check_start(use, role := subagent_type or "general-purpose", prompt)
+    return lambda: delegation.launch(use, role, description, prompt, awaited=True, schema=result_schema or None)
 
 
 @tool(repeatable=True)

@@ -16,6 +16,7 @@ from leadhand.agents.context import CallModel, Middleware, Request, Response, St
 from leadhand.agents.messages import result_message
 from leadhand.agents.middleware.approvals import approve
 from leadhand.errors import LeadhandError, NotFound
+from leadhand.models.failures import BrokenOff
 from leadhand.models.reply import as_message, reply_in
 from leadhand.state.agent import Step
 from leadhand.state.reports import defused
@@ -28,6 +29,7 @@ CallTool = Callable[[ToolCallRequest], Awaitable[ToolOutput]]
 UNKNOWN_OUTCOME = (
     "Leadhand restarted while this ran, so whether it took effect is unknown. It was not run again: check first."
 )
+BROKEN_OFF = "Your last reply was cut off after the calls above. If you meant to make more, make them now."
 logger = logging.getLogger(__name__)
 
 
@@ -36,13 +38,16 @@ class Journal(Middleware):
         turn = request.runtime.context.turn
         if (step := turn.agent.last_step) and step.open:  # back from a pause or a restart
             return ModelResponse([as_message(step.reply)])
+        if step and step.reply.calls and step.reply.finish == "interrupted":
+            turn.remind("broken_off", BROKEN_OFF)
+            raise StartOver
         if turn.read_mail():
             raise StartOver
         try:
             async with asyncio.timeout(None) as turn.model_call:
                 response = await handler(request)
-        except TimeoutError:
-            if not turn.model_call or not turn.model_call.expired():
+        except (TimeoutError, BrokenOff) as error:
+            if isinstance(error, TimeoutError) and not (turn.model_call and turn.model_call.expired()):
                 raise
             turn.check()
             turn.team.keep_draft(turn.agent)

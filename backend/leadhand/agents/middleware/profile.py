@@ -1,9 +1,12 @@
 """Gives the graph, which all agents of a role share, this turn's model, prompt and tools."""
 
+from functools import partial
+
 from langchain_core.messages import SystemMessage
 
 from leadhand.agents import compact
 from leadhand.agents.context import CallModel, Middleware, Request, Response
+from leadhand.agents.dispatch import dispatch, may_dispatch_early
 from leadhand.models.chat import listening
 
 
@@ -17,5 +20,5 @@ class Profile(Middleware):
             system_message=SystemMessage(context.system_prompt),
             tools=[*own, *from_servers.values()],
         )
-        with listening(context.turn):
+        with listening(context.turn, partial(dispatch, context) if may_dispatch_early(context) else None):
             return await (compact.call_model(request, handler) if context.model.compact else handler(request))

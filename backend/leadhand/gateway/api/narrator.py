@@ -9,7 +9,8 @@ import msgspec
 from leadhand import events as ev
 from leadhand.gateway.api import shapes, views
 from leadhand.state.agent import Agent, Step
-from leadhand.state.conversation import Conversation, completes_step
+from leadhand.state.conversation import Conversation
+from leadhand.state.replies import completes_step
 
 Frame = tuple[str, Any]
 

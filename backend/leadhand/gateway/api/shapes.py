@@ -42,7 +42,9 @@ class Problem(TypedDict):
 class StreamEvent(TypedDict):
     """`data` is JSON. A subagent's `values`, `updates` and `messages` have `|<task_id>` after the name."""
 
-    event: Annotated[str, msgspec.Meta(pattern=r"^(metadata|values|updates|messages|custom|run|idle|gap|error)(\|.+)?$")]
+    event: Annotated[
+        str, msgspec.Meta(pattern=r"^(metadata|values|updates|messages|custom|run|idle|gap|error)(\|.+)?$")
+    ]
     data: str
     id: NotRequired[str]
 

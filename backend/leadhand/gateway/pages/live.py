@@ -36,7 +36,8 @@ class Patcher:
         return [("fill", "history", self._macros.history(self._view)), self._lead_draft(), *self._changed_regions()]
 
     def update(self, entries: Iterable[ev.Entry]) -> list[Patch]:
-        lead, old_step = self._state.lead, self._state.lead.last_step
+        lead = self._state.lead
+        old_step, was_begun = lead.calling_step, bool(lead.begun)
         changed: set[Agent] = set()
         writing: set[Agent] = set()
         is_rewound = False
@@ -57,10 +58,10 @@ class Patcher:
         patches: list[Patch] = [
             ("morph", f"task-{agent.id}", self._macros.card(self._view, agent, False)) for agent in shown
         ]
-        patches += self._history(old_step) if lead in changed else []
+        patches += self._history(old_step, was_begun) if lead in changed else []
         patches += self._new_cards(changed)
         for group in {self._group_of[agent] for agent in changed if agent in self._group_of}:
-            patches.append(("morph", f"tally-{_id_of(group)}", self._macros.tally(_id_of(group), group.children)))
+            patches.append(("morph", f"tally-{group.id}", self._macros.tally(group.id, group.children)))
         more = [patch for agent in writing - changed for patch in self._view.more_of_draft(agent)]
         last = [self._lead_draft()] if lead in changed else []
         return [*patches, *more, *last, *(self._changed_regions() if changed else ())]
@@ -76,22 +77,25 @@ class Patcher:
         self._waiting = {each for asker in self._state.askers for each in asker.lineage()} | {self._state.lead}
 
     def _note_new_entries(self) -> None:
-        for step in self._state.lead.steps(self._entries):
-            for child in step.children:
-                self._note_card(child, step)
-        self._entries = len(self._state.lead.history)
+        for entry in self._state.lead.entries(self._entries):
+            self._entries += 1
+            if isinstance(entry, Step):
+                for child in entry.children:
+                    self._note_card(child, entry)
 
     def _note_card(self, agent: Agent, group: Step | Agent) -> None:
         self._group_of[agent] = group
         for child in agent.children:
             self._note_card(child, agent)
 
-    def _history(self, old_step: Step | None) -> Iterator[Patch]:
-        """Of the entries on the page only the last can change, by getting results and cards."""
+    def _history(self, old_step: Step | None, was_begun: bool) -> Iterator[Patch]:
+        """Of the entries on the page only the last can change, by being finished, or getting results and cards."""
+        if old_step and was_begun and old_step is not self._state.lead.begun:
+            yield "morph", f"reply-{old_step.id}", self._macros.entry(self._view, old_step, False)
         if old_step:
-            yield "morph", f"calls-{old_step.reply.id}", self._macros.calls(self._view, old_step)
+            yield "morph", f"calls-{old_step.id}", self._macros.calls(self._view, old_step)
             yield from self._added_to(old_step)
-        if added := self._state.lead.history[self._entries :]:
+        if added := self._state.lead.entries(self._entries):
             yield "add", "history", "".join(self._macros.entry(self._view, each) for each in added)
         self._note_new_entries()
 
@@ -101,7 +105,7 @@ class Patcher:
 
     def _added_to(self, group: Step | Agent) -> Iterator[Patch]:
         if added := [child for child in group.children if child not in self._group_of]:
-            yield "add", f"cards-{_id_of(group)}", "".join(self._macros.card(self._view, child) for child in added)
+            yield "add", f"cards-{group.id}", "".join(self._macros.card(self._view, child) for child in added)
             for child in added:
                 self._note_card(child, group)
 
@@ -114,10 +118,6 @@ class Patcher:
             if html != self._regions.get(name):
                 self._regions[name] = html
                 yield "fill", name, html
-
-
-def _id_of(group: Step | Agent) -> str:
-    return group.reply.id if isinstance(group, Step) else group.id
 
 
 def first_patches(view: View, patcher: Patcher, seq: int) -> list[Patch]:

@@ -62,6 +62,8 @@ class View:
     def more_of_draft(self, agent: Agent) -> list[Patch]:
         """Only what is new, so that the bytes sent grow as the text does, even within one long table or code block."""
         draft, shown = agent.draft, self._drafts.get(agent)
+        if agent is self.state.lead and agent.begun:  # it is shown in the history, above its cards
+            return []
         if not draft or not shown or shown.shape != _shape(draft):
             return [("morph", f"draft-{agent.id}", self.parts.draft(self, agent))]
         patches: list[Patch] = []
@@ -85,7 +87,7 @@ def _group_of(agent: Agent) -> list[Agent]:
     """The cards shown with the agent's: a lead's children stand under the reply that started them."""
     if not agent.parent:
         return []
-    steps = (entry for entry in reversed(agent.parent.history) if agent.depth == 1 and isinstance(entry, Step))
+    steps = (entry for entry in reversed(agent.parent.entries()) if agent.depth == 1 and isinstance(entry, Step))
     return next((step.children for step in steps if agent in step.children), agent.parent.children)
 
 

@@ -1,0 +1,36 @@
+"""Early dispatch: a `task` call starts its subagent while the model is still writing the next brief.
+
+The call is logged first. When the reply has ended, it runs like any other, and finds the child that is already at work.
+"""
+
+import msgspec
+
+from leadhand import events as ev
+from leadhand.agents.context import TurnContext
+from leadhand.errors import LeadhandError
+from leadhand.tools import planning, task
+from leadhand.tools.tool import Use
+
+
+def may_dispatch_early(context: TurnContext) -> bool:
+    """Not if the user or a role's middleware may yet have a say in the calls."""
+    turn = context.turn
+    return not (turn.options.review_delegations or turn.role.middleware or context.permissions.is_gated(task.task.name))
+
+
+def dispatch(context: TurnContext, so_far: ev.Reply) -> bool:
+    """Takes a reply's next call, or says no, which holds for all after it: a brief may count on an earlier write."""
+    turn, (call,) = context.turn, so_far.calls
+    if turn.revoked or call.problem or call.name not in (task.task.name, planning.write_todos.name):
+        return False
+    use, is_task = Use(turn, context.workspace, context.kit, call.id, room=0), call.name == task.task.name
+    try:
+        start = task.prepared(use, **task.task.parse(call.args)) if is_task else None
+    except LeadhandError:  # the call itself will say so
+        return False
+    if (begun := turn.agent.begun) and (begun.reply.text, begun.reply.reasoning) == (so_far.text, so_far.reasoning):
+        so_far = msgspec.structs.replace(so_far, text="", reasoning="", native={})
+    turn.record(ev.CallWritten(agent=turn.agent.id, reply=so_far))
+    if start:
+        start()
+    return True

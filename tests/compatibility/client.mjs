@@ -4,10 +4,10 @@ import { Client } from "@langchain/langgraph-sdk";
 
 const { API, KEY, MODEL, SCENARIO } = process.env;
 const AGENT = "lead_agent";
-const { assistants, threads, runs } = new Client({ apiUrl: API, apiKey: KEY });
+const { assistants, threads, runs } = new Client({ apiUrl: API, apiKey: KEY, callerOptions: { maxRetries: 0 } });
 const { thread_id: thread } = await threads.create();
 
-const asking = (play, options) => ({ input: { messages: [{ type: "human", content: `[[play:${play}:a]]` }] }, ...options });
+const asking = (play, more) => ({ input: { messages: [{ type: "human", content: `[[play:${play}:a]]` }] }, ...more });
 const release = () => fetch(`${MODEL}/open`, { method: "POST", body: '"a"' });
 const answer = (values) => values.messages.at(-1).content;
 const data = (parts, event) => parts.filter((part) => part.event === event).map((part) => part.data);
@@ -90,7 +90,8 @@ const scenarios = {
     const streamMode = ["updates", "values"];
     const { run_id: run } = await runs.create(thread, AGENT, asking("slow", { streamMode }));
     const other = (await threads.create()).thread_id;
-    const streams = [runs.joinStream(thread, run, { streamMode }), runs.stream(other, AGENT, asking("slow", { streamMode }))];
+    const options = { streamMode, reconnectDelayMs: () => 100, maxReconnectAttempts: 300 };
+    const streams = [runs.joinStream(thread, run, options), runs.stream(other, AGENT, asking("slow", options))];
     const heard = [[], []];
     for (const [index, stream] of streams.entries()) {
       while (data(heard[index], "values").length < 3) heard[index].push((await stream.next()).value);

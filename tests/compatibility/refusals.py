@@ -38,6 +38,10 @@ REFUSALS = {
     "`interrupt_after`": (lambda s: s.create(interrupt_after=["model"]), "interrupt_after"),
     "`after_seconds`": (lambda s: s.create(after_seconds=1), "after_seconds"),
     "`command.update`": (lambda s: s.runs.create(s.thread, AGENT, command={"update": s.asking("hello")}), "update"),
+    '`on_completion="delete"`': (
+        lambda s: s.runs.create(None, AGENT, input=s.asking("hello"), on_completion="delete"),
+        "on_completion",
+    ),
     "`runs.delete`": (lambda s: s.runs.delete(s.thread, _ended(s)), "delet"),
     "`runs.create_batch`": (
         lambda s: s.runs.create_batch([{"assistant_id": AGENT, "input": s.asking("hello")}]),
@@ -55,6 +59,7 @@ REFUSALS = {
     ),
     "`threads.search` by `values`": (lambda s: s.threads.search(metadata={"tag": s.tag}, values={"a": 1}), "values"),
     "`assistants.create`": (lambda s: s.assistants.create(AGENT, name="another"), "assistant"),
+    "`assistants.get_subgraphs`": (lambda s: s.assistants.get_subgraphs(s.assistant()["assistant_id"]), "subgraphs"),
     "`crons.create`": (lambda s: s.client.crons.create(AGENT, schedule=YEARLY, input=s.asking("hello")), "cron"),
     "`crons.create_for_thread`": (
         lambda s: s.client.crons.create_for_thread(s.thread, AGENT, schedule=YEARLY, input=s.asking("hello")),
@@ -71,7 +76,7 @@ def as_check(request, name):
             request(s)
         except httpx.HTTPStatusError as error:
             is_named = error.response.is_client_error and re.search(name, error.response.text, re.IGNORECASE)
-            return {"": BY_NAME if is_named else f"{error.response.status_code} {error.response.text}"}
-        return {"": "accepted"}
+            return {"answer": BY_NAME if is_named else f"{error.response.status_code} {error.response.text}"}
+        return {"answer": "accepted"}
 
     return check

@@ -1,12 +1,13 @@
 """Runs. A check's docstring is its row's name, and it returns what it saw, free of ids and times."""
 
 import contextlib
+import json
 import uuid
 
 from langgraph_sdk import schema
 
 from tests.compatibility.session import AGENT, answer, kinds, missing, outcome, settled
-from tests.support.canned import Canned
+from tests.support.receiver import Receiver
 
 
 def create_run(s):
@@ -177,16 +178,15 @@ def failure(s):
 
 def webhook(s):
     """`webhook`"""
-    with contextlib.closing(Canned()) as receiver:
-        receiver.rule = lambda _: []
+    with contextlib.closing(Receiver()) as receiver:
         runs = []
         for play in ("hello", "fail"):
-            runs.append(s.create(play, webhook=f"{receiver.url}/hook"))
-            settled(lambda: len(receiver.requests), len(runs))
-    succeeded, failed = receiver.requests
+            runs.append(s.create(play, webhook=receiver.url))
+            settled(lambda: len(receiver.received), len(runs))
+    succeeded, failed = (json.loads(body) for body, _ in receiver.received)
     times = [name for name in ("run_started_at", "run_ended_at", "webhook_sent_at") if succeeded.get(name)]
     return {
-        "names the run": [each["run_id"] for each in receiver.requests] == runs,
+        "names the run": [succeeded["run_id"], failed["run_id"]] == runs,
         "missing fields": missing(succeeded, schema.Run),
         "times": times,
         "statuses": [succeeded["status"], failed["status"]],

@@ -29,16 +29,17 @@ def observe(url, model):
     """What each check sees, by feature."""
 
     def run(check):
-        with get_sync_client(url=url, api_key=KEY, timeout=30) as client:
-            session = Session(client, model)
-            try:
-                return check(session)
-            except Exception as error:  # noqa: BLE001 - one broken check is a finding, and must not hide the others
-                return {"failed": f"{type(error).__name__}: {error}"}
-            finally:
-                session.release()
+        session = Session(client, model)
+        try:
+            return check(session)
+        except Exception as error:  # noqa: BLE001 - one broken check is a finding, and must not hide the others
+            return {"failed": f"{type(error).__name__}: {error}"}
+        finally:
+            session.release()
 
-    with ThreadPoolExecutor(AT_ONCE) as pool:
+    # The reference drops a connection after a 500, which would fail whichever check used it next.
+    client = get_sync_client(url=url, api_key=KEY, timeout=30, headers={"Connection": "close"})
+    with client, ThreadPoolExecutor(AT_ONCE) as pool:
         return dict(zip(CHECKS, pool.map(run, CHECKS.values()), strict=True))
 
 

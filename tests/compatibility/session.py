@@ -67,6 +67,10 @@ class Session:
         self.tag = uuid.uuid4().hex
         self.thread = self.threads.create()["thread_id"]
 
+    def assistant(self):
+        [found] = self.assistants.search(graph_id=AGENT, name=AGENT)
+        return found
+
     def asking(self, play):
         return asking(play, self.tag)
 

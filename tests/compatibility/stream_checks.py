@@ -69,7 +69,7 @@ def subgraphs(s):
 def paused(s):
     """A pause in a stream"""
     parts = list(s.stream("ask", ["values", "updates"]))
-    return {"__interrupt__ in": events(part for part in parts if "__interrupt__" in part.data)}
+    return {"`__interrupt__` in": events(part for part in parts if "__interrupt__" in part.data)}
 
 
 def join_stream(s):

@@ -108,6 +108,7 @@ def test_a_result_reaches_the_parent_unasked(api, model, loop):
     assert eventually(lambda: [each for each in parent.turn() if "<result>\nHeld reply." in each.text])
 
 
+@pytest.mark.filterwarnings("ignore:The feature `forked subagents` is in beta")
 def test_a_fork_inherits_the_parents_conversation(api, model):
     parent = Parent(api, None, mode="fork")
     earlier_result = parent.use("list_async_tasks")

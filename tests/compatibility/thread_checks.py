@@ -21,7 +21,7 @@ def search_assistants(s):
 
 def get_assistant(s):
     """`assistants.get`"""
-    [listed] = s.assistants.search(graph_id=AGENT, name=AGENT)
+    listed = s.assistant()
     return {
         "as listed": s.assistants.get(listed["assistant_id"]) == listed,
         "a run by its id": answer(s.runs.wait(s.thread, listed["assistant_id"], input=s.asking("hello"))),
@@ -40,7 +40,7 @@ def get_graph(s):
 
 def get_schemas(s):
     """`assistants.get_schemas`"""
-    schemas = s.assistants.get_schemas(s.assistants.search(graph_id=AGENT, name=AGENT)[0]["assistant_id"])
+    schemas = s.assistants.get_schemas(s.assistant()["assistant_id"])
     described = [part for part in ("input", "output", "state") if "messages" in str(schemas[f"{part}_schema"])]
     return {"missing fields": missing(schemas, schema.GraphSchema), "messages in": described}
 

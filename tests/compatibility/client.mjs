@@ -4,7 +4,7 @@ import { Client } from "@langchain/langgraph-sdk";
 
 const { API, KEY, MODEL, SCENARIO } = process.env;
 const AGENT = "lead_agent";
-const { assistants, threads, runs } = new Client({ apiUrl: API, apiKey: KEY, callerOptions: { maxRetries: 0 } });
+const { assistants, threads, runs } = new Client({ apiUrl: API, apiKey: KEY });
 const { thread_id: thread } = await threads.create();
 
 const asking = (play, more) => ({ input: { messages: [{ type: "human", content: `[[play:${play}:a]]` }] }, ...more });
@@ -90,7 +90,7 @@ const scenarios = {
     const streamMode = ["updates", "values"];
     const { run_id: run } = await runs.create(thread, AGENT, asking("slow", { streamMode }));
     const other = (await threads.create()).thread_id;
-    const options = { streamMode, reconnectDelayMs: () => 100, maxReconnectAttempts: 300 };
+    const options = { streamMode };
     const streams = [runs.joinStream(thread, run, options), runs.stream(other, AGENT, asking("slow", options))];
     const heard = [[], []];
     for (const [index, stream] of streams.entries()) {

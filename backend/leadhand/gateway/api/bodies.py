@@ -6,7 +6,6 @@ from uuid import UUID
 import msgspec
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from leadhand.errors import InvalidInput
 from leadhand.events import Json, RunOptions, Said
 from leadhand.runs.service import Strategy
 from leadhand.state.conversation import ThreadStatus
@@ -142,6 +141,7 @@ class GivenMessage(BaseModel):
     role: Literal["user", "human", "system", "assistant", "ai", "tool"]
     content: str
     id: str | None = Field(default=None, max_length=200)
+    tool_calls: list[Json] = []
 
     @model_validator(mode="before")
     @classmethod
@@ -153,18 +153,36 @@ class GivenMessage(BaseModel):
                 message = {"role": role, "content": content}
         if not isinstance(message, dict):
             return message
-        content = message.get("content")
+        role, content, calls = (
+            message.get("role") or message.get("type"),
+            message.get("content"),
+            message.get("tool_calls") or [],
+        )
         if isinstance(content, list):
             texts = [block.get("text") if isinstance(block, dict) else block for block in content]
-            if not all(isinstance(text, str) for text in texts):
+            if role not in ("assistant", "ai") and not all(isinstance(text, str) for text in texts):
                 raise ValueError("only text content is supported. Send files to the thread's uploads route")
-            content = "\n".join(map(str, texts))
-        return {"role": message.get("role") or message.get("type"), "content": content, "id": message.get("id")}
+            content = "\n".join(text for text in texts if isinstance(text, str))  # a reply's thoughts are left out
+        return {
+            "role": role,
+            "content": content or "" if calls else content,
+            "id": message.get("id"),
+            "tool_calls": calls,
+        }
 
     def said(self) -> Said:
-        if self.role == "tool":
-            raise InvalidInput("input.messages: a tool message that is not from this thread is not supported.")
-        return Said("assistant" if self.role in ("assistant", "ai") else "user", self.content, self.id or "")
+        """Calls that another agent made are told in words, since their tools are not ours."""
+        calls = [
+            call.get("function") or {"name": call.get("name"), "args": call.get("args")} for call in self.tool_calls
+        ]
+        lines = [
+            "[A tool's result]" * (self.role == "tool"),
+            self.content,
+            *(f"[Called a tool: {json.dumps(call, ensure_ascii=False)}]" for call in calls),
+        ]
+        return Said(
+            "assistant" if self.role in ("assistant", "ai") else "user", "\n".join(filter(None, lines)), self.id or ""
+        )
 
 
 class Input(BaseModel):

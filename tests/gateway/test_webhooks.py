@@ -95,3 +95,13 @@ def test_a_private_address_is_refused_unless_it_is_listed(thread, receiver):
     response = thread.post("/runs", run_body() | {"webhook": receiver.url})
     assert response.status_code == 422 and f"adds {receiver.address} to the private_hosts" in response.json()["detail"]
     assert thread.get("/runs") == receiver.received == []
+
+
+def test_the_end_of_the_work_is_told_even_if_no_run_ends_with_it(hooked_server, receiver, model):
+    model.plays(lead=[calls(background("sub")), say("Started.")], sub=[say("slow", gate="never")])
+    thread, run_id = start(hooked_server, receiver)
+    assert payloads(hooked_server, receiver, 1)[0]["working"]
+    thread.post("/cancel")
+    last = payloads(hooked_server, receiver, 2)[1]
+    assert (last["run_id"], last["working"]) == (run_id, False)
+    assert len({headers["webhook-id"] for _, headers in receiver.received}) == 2

@@ -12,6 +12,7 @@ def shared_home(tmp_path_factory, shared_model, shared_server, reference):
     config += remote_role("brief", shared_server, graph_id=None) + remote_role(
         "hasty", reference, "timeout_seconds = 2"
     )
+    config += remote_role("shapes", reference, graph_id="shapes")
     with contextlib.closing(Server(tmp_path_factory.mktemp("home"), config, **shared_model.variables)) as server:
         yield server
 

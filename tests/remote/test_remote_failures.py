@@ -153,6 +153,7 @@ def test_a_role_that_points_at_itself_fails(start_server, model):
     thread = home.thread()
     thread.wait()
     assert "leads back to itself" in thread.tasks()[0]["error"]
+    assert "leads back to itself" in home.thread().wait("Hello", "far")["__error__"]["message"]
 
 
 @pytest.mark.parametrize(

@@ -57,10 +57,10 @@ def test_its_text_is_live_its_thread_has_the_tasks_id_and_its_end_wakes_the_lead
     assert model.heard("lead").count("so far so good") == 1
 
 
-def test_steering_is_read_at_the_next_step(home, model, role):
+def test_steering_is_read_between_steps(home, model, role, there):
     model.plays(
         lead=delegating(role),
-        sub=[calls(write("a.txt"), text="First", gate="step"), say("no", gate="never")],
+        sub=[calls(write("a.txt"), text="First", gate="step"), calls(write("b.txt"), gate="next")],
         turn=[say("Turned.")],
     )
     run_id = home.start()
@@ -68,6 +68,8 @@ def test_steering_is_read_at_the_next_step(home, model, role):
     home.post(f"/tasks/{only_task(home)}/messages", {"text": "[[play:turn]]"})
     assert home.tasks()[0]["unread_messages"] == 1
     model.open("step")
+    eventually(lambda: len(there(f"{only_task(home)}/runs")) == 2)
+    model.open("next")
     assert home.join(run_id)["messages"][-1]["content"].endswith("Turned.")
     assert "a.txt" in next(each["content"] for each in model.last_messages("turn") if each["role"] == "tool")
 
@@ -157,3 +159,58 @@ def test_it_can_be_the_assistant_and_forgets_what_the_user_edits_away(home, mode
 def test_uploads_are_not_silently_left_behind(home):
     home.upload(("a.txt", "text"))
     assert "cannot see uploaded files" in home.wait("Read it", "hand")["__error__"]["message"]
+
+
+def start_in_the_background_there(home, model):
+    model.plays(
+        lead=delegating("hand"), sub=[calls(background("deep")), say("Started.")], deep=[say("found", gate="end")]
+    )
+    run_id, task_id = home.start(), only_task(home)
+    eventually(lambda: "Started." in str(home.get(f"/tasks/{task_id}")["messages"]))
+    return run_id, task_id
+
+
+def test_it_can_be_steered_while_only_its_background_tasks_work(home, model):
+    run_id, task_id = start_in_the_background_there(home, model)
+    model.plays(turn=[say("Noted."), say("All in.")])
+    home.post(f"/tasks/{task_id}/messages", {"text": "[[play:turn]]"})
+    model.await_requests("turn", outcome="ok")
+    model.open("end")
+    assert home.join(run_id)["messages"][-1]["content"].endswith("Noted.\n\nAll in.")
+
+
+def test_a_stop_there_is_no_success_here(home, server, model):
+    run_id, task_id = start_in_the_background_there(home, model)
+    eventually(lambda: server.http.get(f"/api/threads/{task_id}").json()["status"] == "idle")
+    server.http.post(f"/api/threads/{task_id}/cancel")
+    home.join(run_id)
+    assert "stopped it before it had finished" in home.tasks()[0]["error"]
+
+
+def test_an_answer_arrives_although_it_has_moved_on_meanwhile(home, server, model):
+    sub = [calls(background("asker"), background("deep")), say("Started."), say("One in."), say("Both in.")]
+    asker = [calls(call("ask_user", question="Colour?")), ECHO]
+    model.plays(lead=delegating("hand"), sub=sub, asker=asker, deep=[say("found", gate="end")])
+    assert home.wait()["__interrupt__"][0]["value"]["text"] == "Colour?"
+    model.open("end")
+    eventually(lambda: "One in." in server.http.get(f"/api/threads/{only_task(home)}").text)
+    assert home.resume("Blue")["messages"][-1]["content"].endswith("Both in.")
+
+
+def test_the_brief_arrives_although_its_run_was_cancelled_in_the_queue(home, model, reference):
+    model.plays(lead=delegating("graph"), sub=[say("slow", gate="never")], turn=[say("Turned.")])
+    run_id, task_id = home.start(), only_task(home)
+    eventually(lambda: "run_id" in reference.http.get(f"/threads/{task_id}/runs").text)
+    home.post(f"/tasks/{task_id}/messages", {"text": "[[play:turn]]", "interrupt": True})
+    home.join(run_id)
+    assert model.heard("turn").count("[[play:sub:a]]") == 1
+
+
+def test_a_graphs_answer_is_what_its_state_ends_with(home, model):
+    made = [
+        call("task", description="x", prompt=how, subagent_type="shapes") for how in ("rewrite", "remove", "add", "ask")
+    ]
+    model.plays(lead=[calls(*made), say("Done.")])
+    assert home.wait()["__interrupt__"][0]["value"]["text"] == "Pay?"
+    home.resume(False)
+    assert [each["result"] for each in home.tasks()] == ["Final", "Final", "Final", "Not paid"]

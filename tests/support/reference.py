@@ -16,7 +16,7 @@ from tests.support.processes import Process, clean_environment
 PYTHON = Path(sys.prefix, "reference", "bin", "python")
 CONFIG = {
     "dependencies": ["."],
-    "graphs": {"lead_agent": f"{Path(__file__).with_name('reference_graph.py')}:lead_agent"},
+    "graphs": {name: f"{Path(__file__).with_name('reference_graph.py')}:{name}" for name in ("lead_agent", "shapes")},
     "webhooks": {"url": {"disable_loopback": False, "require_https": False}},
 }
 # Its usage reports need a licence or LangSmith key, and its traces a switch or an endpoint. None is passed on.

@@ -3,8 +3,10 @@
 from pathlib import Path
 
 from langchain.agents import create_agent
+from langchain.messages import AIMessage, RemoveMessage
 from langchain.tools import ToolRuntime, tool
 from langchain_openai import ChatOpenAI
+from langgraph.graph import MessagesState, StateGraph
 from langgraph.types import interrupt
 
 # The chunk timeout uses asyncio.wait_for, which on Python 3.11 can swallow a run's cancellation.
@@ -35,3 +37,19 @@ async def task(description: str, prompt: str, runtime: ToolRuntime) -> str:
 
 
 lead_agent = create_agent(model, [write_file, ask_user, task])
+
+
+def draft(state):
+    return {"messages": [AIMessage("Draft")]}
+
+
+def review(state):
+    """Ends as the first message says, in ways that no Leadhand does."""
+    wanted, last = state["messages"][0].text, state["messages"][-1].id
+    if wanted == "ask":
+        return {"messages": [AIMessage("Paid" if interrupt("Pay?") else "Not paid")]}
+    removed = [RemoveMessage(last)] if wanted == "remove" else []
+    return {"messages": [*removed, AIMessage("Final", id=last if wanted == "rewrite" else None)]}
+
+
+shapes = StateGraph(MessagesState).add_sequence([draft, review]).set_entry_point("draft").compile()

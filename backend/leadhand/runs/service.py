@@ -66,7 +66,8 @@ class RunService:
         def start(team: Team) -> str:
             lead, strategy = team.state.lead, request.multitask_strategy
             if run_id in team.state.runs:
-                if run_id not in team.state.mail or team.state.mail[run_id].sent.text != text:
+                first = team.state.mail.get(run_id)
+                if not first or (first.sent.text, first.tree.request.assistant_id) != (text, request.assistant_id):
                     raise Conflict(KEY_REUSED)
                 return run_id
             mail = ev.MailSent(

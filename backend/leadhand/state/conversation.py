@@ -7,7 +7,7 @@ import msgspec
 from leadhand import events as ev
 from leadhand.errors import NotFound
 from leadhand.state.agent import Agent, Mail, Step, Tree, Wait
-from leadhand.state.errands import Errand
+from leadhand.state.errands import Owed
 from leadhand.state.evidence import Write, note_call, note_changes
 from leadhand.state.replies import add_reply, completes_step, extend_begun, extend_draft
 from leadhand.state.reports import report
@@ -32,7 +32,7 @@ class Conversation:
         self.lead = Agent(thread_id, "lead_agent", Tree(thread_id, ev.RunRequest()))
         self.agents = {thread_id: self.lead}
         self.mail: dict[str, Mail] = {}
-        self.errands: dict[str, Errand] = {}
+        self.errands = Owed()
         self.runs = Runs(self.errands)
         self.checkpoints: list[int] = []  # the numbers of the events that complete a step of the lead's
         self.usage = ev.Usage()
@@ -99,6 +99,8 @@ class Conversation:
             self.checkpoints.append(entry.seq)
         for affected in agent.lineage():
             self._index(affected)
+        if not self.working:
+            self.errands.note_rest(entry)
 
     def _apply_to_history(self, agent: Agent, event: ev.Event) -> None:
         match event:
@@ -175,8 +177,8 @@ class Conversation:
             case ev.TurnSentAway():
                 agent.is_remote, agent.sent_away = True, event
             case ev.ErrandEnded():
-                if self.errands.pop(event.id).kind == "webhook":
-                    self.runs[event.id].webhook_error = event.error
+                if (errand := self.errands.pop(event.id)).kind == "webhook":
+                    self.runs[errand.subject].webhook_error = event.error
 
     def _spawn(self, event: ev.AgentSpawned) -> None:
         parent = self.agents[event.parent]
@@ -263,7 +265,7 @@ class Conversation:
         agent.outcome, agent.working_on, agent.draft, agent.recoveries = event, [], None, 0
         agent.questions.clear()
         if agent.sent_away and event.status != "completed":
-            self.errands[agent.id] = Errand(agent.id, "stop_remote", event.at, agent.role)
+            self.errands.stop(agent, event)
         agent.sent_away = None
         for mail_id in event.muted:
             self.mail[mail_id].wakes = False

@@ -5,7 +5,7 @@ from typing import Literal
 
 from leadhand.events import Ending, Event, RunRequest, TurnEnded
 from leadhand.state.agent import Tree
-from leadhand.state.errands import Errand
+from leadhand.state.errands import Owed
 
 RunStatus = Literal["pending", "running", "success", "error", "timeout", "interrupted"]
 RUN_STATUS: dict[Ending, RunStatus] = {
@@ -33,7 +33,7 @@ class Run:
 
 
 class Runs(dict[str, Run]):
-    def __init__(self, errands: dict[str, Errand]) -> None:
+    def __init__(self, errands: Owed) -> None:
         self._errands = errands
         self.running: list[Run] = []
 
@@ -56,7 +56,7 @@ class Runs(dict[str, Run]):
         run.status = RUN_STATUS[run.outcome.status] if run.outcome else "success"
         run.updated_at = event.at
         if run.request.webhook:
-            self._errands[run.id] = Errand(run.id, "webhook", event.at)
+            self._errands.report(run.id, run.tree, event)
 
     def end_running(self, event: Event) -> None:
         for run in self.running:

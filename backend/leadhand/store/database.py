@@ -98,7 +98,10 @@ class Database:
     ) -> Iterator[Listing]:
         """Rows are read as they are asked for, so a first page costs the same however many there are."""
         query = sa.select(threads).where(threads.c.owner == owner)
-        query = query.where(*[threads.c.id.in_(ids)] * bool(ids), *[threads.c.status == status] * bool(status))
+        if ids:
+            query = query.where(threads.c.id.in_(ids))
+        if status:
+            query = query.where(threads.c.status == status)
         with self._engine.connect() as connection:
             for row in connection.execute(query.order_by((sa.desc if descending else sa.asc)(threads.c[order]))):
                 yield Listing(*row)

@@ -103,7 +103,7 @@ class Log:
         listing, last_seq = Listing.of(self.state), self.state.seq
         changed = not self._listed or listing._replace(updated_at=self._listed.updated_at) != self._listed
         write, self._unsaved = self._unsaved, Write(self.state.id, last_seq + 1)
-        write.listing = listing if changed else None
+        write.listing = listing if changed or not listing.working else None  # busy, it would change all the time
         write.title = None if self._listed and self._listed.title == listing.title else listing.title
         self._listed = listing
         write.done.add_done_callback(

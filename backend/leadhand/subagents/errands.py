@@ -8,7 +8,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 
 from leadhand import events as ev
-from leadhand.errors import Conflict, LeadhandError
+from leadhand.errors import Conflict, LeadhandError, NotFound
 from leadhand.state.errands import Errand, ErrandKind
 from leadhand.subagents.team import Team
 
@@ -49,16 +49,20 @@ class Errands:
         while team.state.errands.get(errand.id) is errand:
             try:
                 await self._attempts[errand.kind](team, errand)
-                return end_errand(team, errand)
-            except LeadhandError as error:
-                age = time.time() - errand.since
+                break
+            except Exception as error:  # noqa: BLE001 - another server can answer anything
+                age = time.time() - errand.cause.at
                 if isinstance(error, Conflict) or age > PATIENCE_SECONDS:
-                    logger.warning("Thread %s: gave up the %s of %s. %s", team.state.id, errand.kind, errand.id, error)
+                    logger.warning(
+                        "Thread %s: gave up the %s of %s. %s", team.state.id, errand.kind, errand.subject, error
+                    )
                     return end_errand(team, errand, str(error))
             # Waiting as long as it has waited doubles the pauses, and needs no count to be stored.
             await asyncio.sleep(min(max(age, 1), LONGEST_WAIT_SECONDS))
-            await team.log.flushed()
-        return None
+            # A remote agent is to be stopped even if its conversation has been deleted meanwhile.
+            if errand.kind == "webhook" or not isinstance(team.log.feed.failure, NotFound):
+                await team.log.flushed()
+        return end_errand(team, errand)
 
 
 def end_errand(team: Team, errand: Errand, error: str = "") -> None:

@@ -1,5 +1,6 @@
 """Copies a remote agent's messages into our log as they come, so that its card and its report are like any other."""
 
+import itertools
 from typing import Any
 
 import msgspec
@@ -21,9 +22,10 @@ FINISHES: dict[str, ev.Finish] = {
 
 
 def messages_in(values: Any) -> dict[str, ev.Json]:
-    """By id or, in a graph that gives them none, by position."""
+    """By id or, in a graph that gives them none, by place and content."""
     found = values.get("messages") if isinstance(values, dict) else None
-    return {str(each.get("id") or n): each for n, each in enumerate(found or ()) if isinstance(each, dict)}
+    messages = (each for each in found or () if isinstance(each, dict))
+    return {str(each.get("id") or ev.derived_id(n, each)): each for n, each in enumerate(messages)}
 
 
 class Mirror:
@@ -31,7 +33,7 @@ class Mirror:
 
     def __init__(self, turn: Turn) -> None:
         self._turn, self._agent = turn, turn.agent
-        self._copied = {step.reply.native.get("remote_id") for step in turn.agent.steps()}
+        self._copied = {step.reply.native.get("remote_id") for step in turn.agent.steps(turn.agent.turn_start)}
         self.begin_draft()
 
     def begin_draft(self, remote_id: str = "") -> None:
@@ -58,6 +60,17 @@ class Mirror:
                 is_latest = bool((step := self._agent.last_step) and step.reply.native.get("remote_id") == key)
             elif is_latest and "tool_call_id" in message:  # providers use a call's id again in later replies
                 self._copy_result(message)
+
+    def keep_last_words(self, values: Any) -> None:
+        """A graph may rewrite a reply, remove it, or follow it with a better one. Only a run's last is an answer."""
+        messages = messages_in(values)
+        following = [*list(messages.values())[1:], {"type": "human"}]
+        is_last = ((after.get("type") or after.get("role")) in ("human", "user") for after in following)
+        last_words = {key: _text(messages[key]) for key in itertools.compress(messages, is_last)}
+        finals = [step.reply for step in self._agent.steps(self._agent.turn_start) if step.reply.is_final]
+        texts = {reply.id: last_words.get(reply.native.get("remote_id", ""), "") for reply in finals}
+        if changed := {reply.id: texts[reply.id] for reply in finals if texts[reply.id] != reply.text}:
+            self._turn.record(ev.Revised(agent=self._agent.id, texts=changed))
 
     def close_calls(self) -> None:
         for call_id in list(self._agent.open_calls):

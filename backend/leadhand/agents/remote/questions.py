@@ -34,6 +34,6 @@ def resume_of(value: Any, answer: Json) -> Any:
             return {"decisions": [{"type": "reject", "message": answer.get("reason")}] * len(calls)}
         case _, {"text": str(text)}:
             with contextlib.suppress(ValueError):
-                return json.loads(text) if text.startswith(("{", "[")) else text
+                return json.loads(text) if text.startswith(("{", "[", "true", "false")) else text
             return text
     return answer

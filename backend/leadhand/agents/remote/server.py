@@ -68,7 +68,7 @@ class RemoteThread:
             except NotFoundError:
                 raise Conflict(f"{self.name} no longer has this task's thread. It may have been restarted.") from None
 
-    async def start_run(self, key: str, metadata: Json, **what: Any) -> None:
+    async def start_run(self, key: str, metadata: Json, strategy: Any, **what: Any) -> None:
         async with self._asking():
             creating = asyncio.ensure_future(
                 self._client.runs.create(
@@ -77,7 +77,7 @@ class RemoteThread:
                     metadata=metadata,
                     stream_mode=["values", "messages-tuple"],
                     stream_resumable=True,
-                    multitask_strategy="interrupt",
+                    multitask_strategy=strategy,
                     headers={"Idempotency-Key": key},
                     **what,
                 )

@@ -6,23 +6,22 @@ Nothing but the log and that thread says what is due, so a broken connection and
 import asyncio
 import contextlib
 import time
-from collections.abc import Sequence
 
 from leadhand import events as ev
 from leadhand.agents.conclusion import conclude
-from leadhand.agents.messages import text_of
-from leadhand.agents.remote.mirror import RETOLD, Mirror, messages_in
+from leadhand.agents.remote.inputs import INPUT, input_of, key_of, unsent
+from leadhand.agents.remote.mirror import Mirror, messages_in
 from leadhand.agents.remote.questions import question_of, resume_of
 from leadhand.agents.remote.server import RemoteThread, Unreachable, is_active, is_leadhand
 from leadhand.errors import Conflict
-from leadhand.state.agent import HistoryEntry, Mail
 from leadhand.state.conversation import NO_CALL
-from leadhand.state.reports import PARTIAL, RUNTIME
+from leadhand.state.reports import PARTIAL
 from leadhand.subagents.errands import end_errand
 from leadhand.subagents.turn import Turn
 from leadhand.text import clip
 
-INPUT, VIA = "leadhand_input", "leadhand_via"  # in a run's metadata: the last input that it carries, and from where
+VIA = "leadhand_via"  # in a run's metadata: the servers that it has come through
+LOOP = "The role's url leads back to itself. Leave url out to run it here."
 STEADY_SECONDS = 10  # a stream that held this long was no failed try
 LOOK_AGAIN_SECONDS = 1
 
@@ -32,9 +31,11 @@ class RemoteTurn:
         self._turn, self._agent, self._remote, self._retries, self._via = turn, turn.agent, remote, retries, via
         self._mirror = Mirror(turn)
         self._failures = 0
+        self._interrupts = False  # whether the mail that is about to go out is to end a model call
 
     async def run(self) -> None:
-        self._turn.read_mail()
+        if not self._agent.answers:  # the answer goes first
+            self._turn.read_mail()
         if any(mail.sent.files for mail in self._agent.working_on):
             raise Conflict(f"{self._remote.name} cannot see uploaded files. Put their text in the message.")
         while not self._turn.revoked:
@@ -58,49 +59,63 @@ class RemoteTurn:
         runs, thread = await (self._remote.look() if self._agent.sent_away else self._open())
         if self._failures:
             self._turn.announce(self._mirror.draft_id, "")
+        interrupts = _interrupts(self._agent.id, runs, thread)
+        is_paused = interrupts and is_leadhand(thread) and thread["status"] != "busy"  # steering then stays pending
+        active = [run["run_id"] for run in runs if is_active(run) and not is_paused]
+        if answered := interrupts.keys() & self._agent.answers:  # first, since a new reply or input would void it
+            return await self._resume(key := answered.pop(), interrupts[key], runs)
         self._mirror.take_values(thread["values"])
-        self._turn.read_mail()
-        if unsent := self._unsent(runs):
-            await self._send(unsent, repair=bool(runs) and not is_leadhand(thread))
-        elif is_active(runs[0]):
-            await self._follow(runs[0]["run_id"])
-        elif interrupts := [each for asked in (thread.get("interrupts") or {}).values() for each in asked]:
-            await self._relay(interrupts[0], runs)
+        if not active and not interrupts:
+            self._turn.read_mail()
+        if messages := unsent(self._agent, runs, messages_in(thread["values"])):
+            await self._send(messages, runs, thread)
+        elif active:
+            await self._follow(active[-1])
+        elif interrupts:
+            key, interrupt = next(iter(interrupts.items()))
+            await self._turn.ask(question_of(interrupt["value"], key), NO_CALL)
         elif thread["status"] == "busy" or thread.get("working"):
-            await asyncio.sleep(
-                LOOK_AGAIN_SECONDS
-            )  # its background tasks are at work, and no run's stream tells of that
+            await asyncio.sleep(LOOK_AGAIN_SECONDS)  # no run's stream tells of its background tasks
         else:
             await self._conclude(runs[0], thread)
+        return None
 
     async def _open(self) -> tuple[list[ev.Json], ev.Json]:
         team, agent = self._turn.team, self._agent
-        if errand := team.state.errands.get(agent.id):  # an earlier turn must stop first, or it would take this along
-            await self._remote.stop()
-            end_errand(team, errand)
+        for errand in list(team.state.errands.values()):  # an earlier turn's stop must not take this one along
+            role = team.roles.get(errand.subject)
+            if errand.cause.agent == agent.id and role and role.url == self._turn.role.url:
+                await self._remote.stop()
+                end_errand(team, errand)
         about = {"subagent_name": agent.role, "parent_thread_id": team.state.id}
         thread = await self._remote.create(about)
-        runs, thread = await self._remote.look() if agent.is_remote else ([], thread)
-        if (last := _last_input(runs)) and last not in map(_key, agent.history):  # the user has edited it away
+        runs, thread = await self._remote.look() if agent.is_remote or not agent.parent else ([], thread)
+        if any(run["run_id"] in team.state.runs for run in runs):
+            raise Conflict(LOOP)
+        if set(map(input_of, runs)) - {None, *map(key_of, agent.history)}:  # the user has edited an input away
             await self._remote.delete()
             runs, thread = [], await self._remote.create(about)
         self._turn.record(ev.TurnSentAway(agent=agent.id, after=next(reversed(messages_in(thread["values"])), "")))
         return runs, thread
 
-    def _unsent(self, runs: list[ev.Json]) -> list[ev.Json]:
-        """All that the remote has yet to hear. One that has lost the thread gets the earlier turns too."""
-        history, last = self._agent.history, _last_input(runs)
-        start = next((position + 1 for position, entry in enumerate(history) if _key(entry) == last), 0)
-        own_end = next((entry for entry in history[start:] if start and isinstance(entry, ev.TurnEnded)), None)
-        return [message for entry in history[start:] if entry is not own_end for message in _as_messages(entry)]
-
-    async def _send(self, messages: list[ev.Json], repair: bool) -> None:
+    async def _send(self, messages: list[ev.Json], runs: list[ev.Json], thread: ev.Json) -> None:
         await self._turn.saved()
-        if repair:
-            await self._remote.stop()
+        if runs and not is_leadhand(thread):
+            if any(map(is_active, runs)):  # what it has heard is known only once it has stopped
+                return await self._remote.stop()
             messages = await self._remote.results_owed() + messages
-        key = messages[-1]["id"]
-        await self._remote.start_run(key, {INPUT: key, VIA: self._via}, input={"messages": messages})
+        # A Leadhand reads it at its next step, and so loses nothing that it has begun meanwhile.
+        strategy = "steer" if is_leadhand(thread) and not self._interrupts else "interrupt"
+        last = messages[-1]["id"]
+        key = ev.derived_id(last, runs and runs[0]["run_id"])
+        await self._remote.start_run(key, {INPUT: last, VIA: self._via}, strategy, input={"messages": messages})
+        self._interrupts = False
+        return None
+
+    async def _resume(self, question_id: str, interrupt: ev.Json, runs: list[ev.Json]) -> None:
+        resume = {interrupt["id"]: resume_of(interrupt["value"], self._agent.answers[question_id])}
+        metadata = {INPUT: next(filter(None, map(input_of, runs)), None), VIA: self._via}
+        await self._remote.start_run(question_id, metadata, "enqueue", command={"resume": resume})
 
     async def _follow(self, run_id: str) -> None:
         """Until the run ends, or mail can be read: between two steps or, if it interrupts, within a model call."""
@@ -122,31 +137,24 @@ class RemoteTurn:
                             return
                         turn.model_call = None if agent.open_calls else interruption
         except TimeoutError:
-            turn.read_mail()
+            self._interrupts = turn.read_mail()
         finally:
             turn.model_call = None
             if time.monotonic() - began > STEADY_SECONDS:
                 self._failures = 0
 
-    async def _relay(self, interrupt: ev.Json, runs: list[ev.Json]) -> None:
-        # With the run's id, because LangGraph gives a node's second question the id of its first.
-        question_id = ev.derived_id(self._agent.id, runs[0]["run_id"], interrupt["id"])
-        answer = await self._turn.ask(question_of(interrupt["value"], question_id), NO_CALL)
-        resume = {interrupt["id"]: resume_of(interrupt["value"], answer)}
-        await self._remote.start_run(
-            question_id, {INPUT: _last_input(runs), VIA: self._via}, command={"resume": resume}
-        )
-
     async def _conclude(self, run: ev.Json, thread: ev.Json) -> None:
         if run["status"] in ("error", "timeout") or thread["status"] == "error":
             raise Conflict(f"{self._remote.name} reports a failure: {await self._remote.failure_of(run)}")
-        if "interrupted" in (run["status"], thread["status"]):
+        if _was_stopped(run, thread):
             raise Conflict(f"{self._remote.name} stopped it before it had finished.")
         self._mirror.close_calls()
         if self._turn.read_mail():
             return
         if not (step := self._agent.last_step):
             raise Conflict(f"{self._remote.name} gave no reply. Its graph must answer in the `messages` of its state.")
+        if not is_leadhand(thread) and step.reply.is_final:
+            self._mirror.keep_last_words(thread["values"])
         reply = step.reply
         if not reply.is_final:  # its last tool's result is its answer
             reply = ev.Reply(ev.new_id(), "\n\n".join(result.text for result in step.results.values()))
@@ -158,21 +166,15 @@ class RemoteTurn:
         await conclude(self._turn, reply, flags, run["stop_reason"] if run.get("stop_reason") in PARTIAL else None)
 
 
-def _last_input(runs: Sequence[ev.Json]) -> str | None:
-    return next(filter(None, ((run.get("metadata") or {}).get(INPUT) for run in runs)), None)
+def _interrupts(agent_id: str, runs: list[ev.Json], thread: ev.Json) -> dict[str, ev.Json]:
+    """By the id of our question. LangGraph gives a node's second interrupt the id of its first, in a later run."""
+    run_id = runs[0]["run_id"] if runs and not is_leadhand(thread) else ""
+    asked = (each for of_one_task in (thread.get("interrupts") or {}).values() for each in of_one_task)
+    return {ev.derived_id(agent_id, run_id, each["id"]): each for each in asked}
 
 
-def _key(entry: HistoryEntry) -> str:
-    return entry.id if isinstance(entry, Mail) else f"event-{getattr(entry, 'seq', '')}"
-
-
-def _as_messages(entry: HistoryEntry) -> list[ev.Json]:
-    match entry:
-        case Mail(sent=sent):
-            earlier = [{"role": said.role, "content": said.text, "id": RETOLD + ev.new_id()} for said in sent.earlier]
-            return [*earlier, {"role": "user", "content": text_of(sent), "id": _key(entry)}]
-        case ev.Reminded():
-            return [{"role": "user", "content": RUNTIME + entry.text, "id": _key(entry)}]
-        case ev.TurnEnded() if entry.result:
-            return [{"role": "assistant", "content": entry.result, "id": RETOLD + ev.new_id()}]
-    return []
+def _was_stopped(run: ev.Json, thread: ev.Json) -> bool:
+    """On a Leadhand that may have hit only a background task, which then wakes nobody."""
+    tasks = thread["values"]["async_tasks"].values() if is_leadhand(thread) else ()
+    is_cut = any(task["status"] == "cancelled" and task["last_updated_at"] > run["updated_at"] for task in tasks)
+    return is_cut or "interrupted" in (run["status"], thread["status"])

@@ -1,5 +1,6 @@
 """Request bodies. A field that we do not know, and that asks for something, is refused by name."""
 
+import json
 from typing import Annotated, Any, ClassVar, Literal
 from uuid import UUID
 
@@ -13,6 +14,7 @@ from leadhand.state.conversation import ThreadStatus
 StreamMode = Literal["values", "updates", "messages-tuple", "custom"]
 Limit = Annotated[int, Field(ge=1, le=1000)]
 Offset = Annotated[int, Field(ge=0, le=10**9)]
+Path = Annotated[str, Field(pattern=r"^(values|metadata|interrupts)(\.[\w-]+|\[-?[0-9]{1,9}\])*$")]
 SortOrder = Literal["asc", "desc"]
 ThreadField = Literal["thread_id", "created_at", "updated_at", "metadata", "status", "working", "values", "interrupts"]
 AssistantField = Literal[
@@ -110,6 +112,9 @@ class ThreadSearch(ThreadFilter):
     sort_by: Literal["thread_id", "status", "created_at", "updated_at", "state_updated_at"] = "updated_at"
     sort_order: SortOrder = "desc"
     select: list[ThreadField] = []
+    extract: dict[str, Path] = Field(
+        default={}, max_length=10, description="By name, paths such as values.messages[-1]"
+    )
 
 
 class CheckpointName(Body):

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Callable
 
 from fastapi import APIRouter
 
@@ -29,8 +30,9 @@ async def get_state(app: App, thread: ThreadId, subgraphs: bool = False) -> Json
 async def get_state_at(
     app: App, thread: ThreadId, checkpoint_id: str, subgraphs: bool = False
 ) -> JsonResponse[shapes.State]:
-    found = await _history(app, thread, 1, at=checkpoint_id)
-    return JsonResponse(found[0]) if found else await get_state(app, thread)
+    if checkpoint_id in ("", f"{PREFIX}{0:012}"):  # the second is that of a thread with no step yet
+        return await get_state(app, thread)
+    return JsonResponse((await _states(app, thread, lambda marks: [marks[_position(marks, checkpoint_id)]]))[0])
 
 
 @router.post("/state/checkpoint")
@@ -43,20 +45,23 @@ async def get_history(
     app: App, thread: ThreadId, body: HistoryRequest | None = None
 ) -> JsonResponse[list[shapes.State]]:
     """The state after each of the lead's steps, newest first."""
-    body = body or HistoryRequest()
-    return JsonResponse(await _history(app, thread, body.limit, body.checkpoint.checkpoint_id, body.before))
+    wanted = body or HistoryRequest()
+
+    def page(marks: list[int]) -> list[int]:
+        if only := wanted.checkpoint.checkpoint_id:
+            return [marks[_position(marks, only)]]
+        return marks[: _position(marks, wanted.before) if wanted.before else None][-wanted.limit :]
+
+    return JsonResponse(await _states(app, thread, page))
 
 
-async def _history(app: Services, thread: str, limit: int, at: str = "", before: str = "") -> list[shapes.State]:
-    """The latest checkpoint stands for the present, with all that has happened since its step."""
+async def _states(app: Services, thread: str, choose: Callable[[list[int]], list[int]]) -> list[shapes.State]:
+    """At the chosen checkpoints, newest first. The latest stands for the present, with all that came after its step."""
     marks, present = await app.manager.read(thread, lambda state: (list(state.checkpoints), _snapshot(state)))
-    wanted = marks[: _position(marks, before)] if before else marks
-    if at and at != present["checkpoint"]["checkpoint_id"]:
-        wanted = [marks[_position(marks, at)]]
-    wanted = wanted[-1:] if at else wanted[-limit:]
-    is_present = wanted[-1:] == marks[-1:] != []
-    past = await asyncio.to_thread(_replay, await app.manager.subscribe(thread), wanted[: len(wanted) - is_present])
-    return [present] * is_present + past[::-1]
+    chosen = choose(marks)
+    past = [mark for mark in chosen if mark != marks[-1]]
+    states = await asyncio.to_thread(_replay, await app.manager.subscribe(thread), past)
+    return [*states, *([present] if past != chosen else [])][::-1]
 
 
 def _position(marks: list[int], checkpoint_id: str) -> int:

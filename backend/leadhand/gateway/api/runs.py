@@ -1,6 +1,7 @@
 """Runs: create, stream, wait, get, list and cancel."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator
 from http import HTTPStatus
 from typing import Annotated, Literal, TypeVar
@@ -30,7 +31,8 @@ RUNS = "/threads/{thread_id}/runs"
 HEARTBEAT_SECONDS = 1
 R = TypeVar("R", bound=Response)
 OptionalHeader = Annotated[str | None, Header()]
-Modes = Annotated[list[StreamMode], BeforeValidator(lambda modes: list(filter(None, modes))), Query()]
+# Clients repeat the parameter, leave it empty, or send a JSON list.
+Modes = Annotated[list[StreamMode], BeforeValidator(lambda given: re.findall(r'[^][",\s]+', " ".join(given))), Query()]
 
 
 class EndingResponse(StreamingResponse):

@@ -161,6 +161,10 @@ class Thread(ListedThread):
     interrupts: dict[str, list[Interrupt]]
 
 
+class FoundThread(Thread):
+    extracted: Json
+
+
 class Checkpoint(TypedDict):
     thread_id: str
     checkpoint_ns: str

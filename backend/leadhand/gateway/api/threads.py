@@ -3,10 +3,12 @@
 import asyncio
 import contextlib
 import itertools
+import re
 from collections.abc import Iterator
 from http import HTTPStatus
 from typing import Annotated, Any
 
+import msgspec
 from fastapi import APIRouter, Header, Response
 from sse_starlette import EventSourceResponse
 
@@ -34,19 +36,22 @@ async def create_thread(app: App, body: NewThread | None = None) -> JsonResponse
 
 
 @router.post("/search")
-async def search_threads(app: App, body: ThreadSearch | None = None) -> Selection[shapes.Thread]:
+async def search_threads(app: App, body: ThreadSearch | None = None) -> Selection[shapes.FoundThread]:
     """Selecting neither `values` nor `interrupts` is fastest, since no conversation is then opened."""
     body = body or ThreadSearch()
     order = COLUMNS.get(body.sort_by, body.sort_by), body.sort_order == "desc"
     page = body.offset, body.offset + body.limit
     listings = await asyncio.to_thread(lambda: list(itertools.islice(_matching(app, body, *order), *page)))
-    if body.select and not {"values", "interrupts"} & {*body.select}:
+    if body.select and not body.extract and not {"values", "interrupts"} & {*body.select}:
         return Selection(map(views.listed_thread, listings), body.select)
     found = []
     for listing in listings:
         with contextlib.suppress(NotFound):  # deleted this moment
             found.append(await app.manager.read(listing.id, views.thread))
-    return Selection(found, body.select)
+    if not body.extract:
+        return Selection(found, body.select)
+    extended = [{**each, "extracted": {name: _at(each, path) for name, path in body.extract.items()}} for each in found]
+    return Selection(extended, body.select and [*body.select, "extracted"])
 
 
 @router.post("/count")
@@ -100,6 +105,15 @@ def contains(whole: Any, part: Any) -> bool:
     if isinstance(part, list):
         return isinstance(whole, list) and all(any(contains(item, wanted) for item in whole) for wanted in part)
     return bool(whole == part) and isinstance(whole, bool) == isinstance(part, bool)
+
+
+def _at(value: Any, path: str) -> Any:
+    try:
+        for key, position in re.findall(r"([\w-]+)|\[(.*?)\]", path):
+            value = (msgspec.to_builtins(value) if isinstance(value, msgspec.Struct) else value)[key or int(position)]
+    except (LookupError, TypeError):
+        return None
+    return value
 
 
 def _matching(

@@ -29,7 +29,7 @@ class Webhooks:
         self._key, self._web = base64.b64decode(secret.removeprefix("whsec_")), web
 
     async def deliver(self, team: Team, errand: Errand) -> None:
-        body = await asyncio.to_thread(_payload, Subscription(team.state.id, team.log.feed, team), errand.id)
+        body = await asyncio.to_thread(_payload, Subscription(team.state.id, team.log.feed, team), errand)
         now = str(int(time.time()))
         signature = base64.b64encode(hmac.digest(self._key, f"{errand.id}.{now}.".encode() + body, "sha256")).decode()
         headers = {
@@ -40,16 +40,16 @@ class Webhooks:
         }
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
-                status = await self._web.post(team.state.runs[errand.id].request.webhook, body, headers)
+                status = await self._web.post(team.state.runs[errand.subject].request.webhook, body, headers)
         except TimeoutError:
             raise WebError(f"The receiver did not answer in {ANSWER_SECONDS} seconds.") from None
         if not 200 <= status < 300:
             raise (Conflict if status == HTTPStatus.GONE else WebError)(f"The receiver answered HTTP {status}.")
 
 
-def _payload(subscription: Subscription, run_id: str) -> bytes:
-    state = subscription.read_until(lambda state: state.runs.has_ended(run_id))
-    run = state.runs[run_id]
+def _payload(subscription: Subscription, errand: Errand) -> bytes:
+    state = subscription.read_until(lambda state: state.seq == errand.cause.seq)
+    run = state.runs[errand.subject]
     more = {
         "values": views.final_values(state),
         "error": views.run_error(run),

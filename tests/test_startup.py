@@ -13,7 +13,8 @@ from alembic.migration import MigrationContext
 from leadhand.app import open_leadhand
 from leadhand.errors import SetupError
 from leadhand.settings import load_settings
-from leadhand.store.schema import metadata
+from leadhand.store.schema import REVISION, metadata
+from leadhand.store.upgrading import migrate
 from tests.support.processes import LEADHAND, clean_environment
 
 
@@ -100,8 +101,10 @@ def test_a_taken_port_or_data_folder_is_explained(server, folder):
 def test_the_migrations_build_the_schema_and_a_newer_one_is_left_alone(folder):
     default_model()
     file = folder / "data" / "leadhand.db"
-    with sqlalchemy.create_engine(f"sqlite:///{file}", poolclass=sqlalchemy.NullPool).connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+    with sqlalchemy.create_engine("sqlite://").connect() as connection:
+        migrate(connection)
+        migrated = MigrationContext.configure(connection)
+        assert (compare_metadata(migrated, metadata), migrated.get_current_revision()) == ([], REVISION)
     with contextlib.closing(sqlite3.connect(file)) as database, database:
         database.execute("update alembic_version set version_num = '999'")
     with pytest.raises(SetupError, match="newer Leadhand"):

@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import json
 import logging
 import os
@@ -14,9 +15,6 @@ from urllib.parse import quote
 
 from leadhand.errors import Conflict, InvalidInput, LeadhandError, NotFound, SetupError
 from leadhand.events import RunOptions
-from leadhand.library import Leadhand
-from leadhand.terminal import Session
-from leadhand.terminal.progress import plain
 from leadhand.text import decode
 
 if TYPE_CHECKING:
@@ -27,6 +25,7 @@ FAILED, REFUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
 def main() -> None:
     flags = _parser().parse_args()
+    gc.set_threshold(50_000, 20, 20)  # at the default, a quarter of the time to start goes on collecting
     try:
         if flags.command == "run":
             sys.exit(run(flags))
@@ -47,6 +46,10 @@ def main() -> None:
 
 
 def run(flags: argparse.Namespace) -> int:
+    from leadhand.library import Leadhand
+    from leadhand.terminal import Session
+    from leadhand.terminal.progress import plain
+
     logging.root.addHandler(session := Session(flags.json))
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     names = ["files", "thread", "assistant", "save_to", *RunOptions.__struct_fields__]

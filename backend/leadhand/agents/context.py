@@ -1,13 +1,15 @@
 """What middleware knows about the turn that it runs in."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain_core.messages import SystemMessage
 
 from leadhand.agents.permissions import Permissions
 from leadhand.models.chat import ChatModel
+from leadhand.models.request import Continuity
 from leadhand.subagents.turn import Turn
 from leadhand.tools.mcp import McpTools
 from leadhand.tools.toolkit import Toolkit
@@ -23,11 +25,12 @@ class TurnContext:
     workspace: Workspace
     model: ChatModel
     window: int  # starts as the model's stated one, and shrinks if the provider says otherwise
-    system_prompt: str
+    system_message: SystemMessage
     hidden_tools: set[str]
     permissions: Permissions
     kit: Toolkit
     mcp_tools: McpTools
+    requests: Continuity = field(default_factory=Continuity)
 
     def room_per_result(self, results: int) -> int:
         """Results that arrive together share a part of the window, so that they cannot overflow it."""

@@ -4,6 +4,8 @@ import contextlib
 import datetime
 from collections.abc import Mapping
 
+from langchain_core.messages import SystemMessage
+
 from leadhand import events as ev
 from leadhand.agents.citations import unsupported
 from leadhand.agents.conclusion import conclude
@@ -71,7 +73,15 @@ class AgentRunner:
         hidden |= set() if skills else {load_skill.name}
         workspace = self._workspaces.of(turn.state.id)
         return TurnContext(
-            turn, workspace, model, model.context_tokens, prompt, hidden, permissions, self._kit, self._mcp_tools
+            turn,
+            workspace,
+            model,
+            model.context_tokens,
+            SystemMessage(prompt),
+            hidden,
+            permissions,
+            self._kit,
+            self._mcp_tools,
         )
 
 

@@ -23,7 +23,7 @@ from leadhand.models.images import load_images
 from leadhand.models.limiter import Limiter
 from leadhand.models.quirks import FOR_ONE_CALL, quirks_shown_by
 from leadhand.models.reply import Dispatch, Listener, ReplyBuilder, Unheard, as_message
-from leadhand.models.request import Request
+from leadhand.models.request import Continuity, Request
 from leadhand.text import clip, translatable
 
 BROKEN_OFF = ("error", "other", "abort", "insufficient_system_resource", "network_error")
@@ -97,12 +97,22 @@ class ChatModel(BaseChatModel):
         raise NotImplementedError("Leadhand's models are asynchronous: use ainvoke.")
 
     async def _agenerate(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> ChatResult:
+        return ChatResult(generations=[ChatGeneration(message=await self._from_any_model(messages, kwargs))])
+
+    async def answer(
+        self, messages: list[BaseMessage], tools: Sequence[Any], tool_choice: object, continuity: Continuity
+    ) -> AIMessage:
+        """As `bind_tools(tools).ainvoke(messages)`, but without callbacks."""
+        options = {"tools": list(map(_schema, tools)), "tool_choice": tool_choice, "continuity": continuity}
+        return await self._from_any_model(messages, options)
+
+    async def _from_any_model(self, messages: list[BaseMessage], options: Json) -> AIMessage:
         now = time.monotonic()
         failures: dict[str, ProviderError] = {}
         for model in sorted([self, *self.fallbacks], key=lambda each: each.experience.rests_until > now):
             notice = f"Trying {model.model}. {_account_of(failures)}" if failures else ""
             try:
-                reply = await model._reply(messages, kwargs, notice)
+                reply = await model._reply(messages, options, notice)
             except Overflow:
                 raise
             except ProviderError as error:
@@ -113,7 +123,7 @@ class ChatModel(BaseChatModel):
             if model is not self:
                 why = _account_of(failures) or f"{self.model} failed a moment ago."
                 reply = replace(reply, warnings=[f"Answered by {model.model}. {why}", *reply.warnings])
-            return ChatResult(generations=[ChatGeneration(message=as_message(reply))])
+            return as_message(reply)
         if not self.fallbacks:
             raise failures[self.model]
         is_spent = any(isinstance(error, QuotaSpent) for error in failures.values())
@@ -152,7 +162,9 @@ class ChatModel(BaseChatModel):
         request.max_output_tokens = None if "uncapped" in quirks else self.max_output_tokens
         request.reasoning_field, request.response_format = self.reasoning_field, options.get("response_format")
         request.offer(options.get("tools", ()))
-        request.tell(messages, await load_images(messages, quirks))
+        continuity: Continuity = options.get("continuity") or Continuity()
+        news = continuity.carry_over(request, messages)
+        request.tell(news, await load_images(messages, quirks) if news is messages else {})
         return request
 
     async def _attempt(

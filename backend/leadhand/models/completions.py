@@ -50,6 +50,7 @@ class Completions:
     async def stream(self, request: Request, reply: ReplyBuilder) -> None:
         reply.expect_markup()
         body = msgspec.json.encode(self._body(request))
+        request.sent_bytes = len(body)
         url = (
             (base := yarl.URL(self.base_url)).joinpath("chat/completions").with_query(base.query)
         )  # Azure's api-version

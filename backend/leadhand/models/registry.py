@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from leadhand.errors import InvalidInput, SetupError
-from leadhand.events import Usage
 from leadhand.models import saved
 from leadhand.models.chat import ChatModel, Experience
 from leadhand.models.completions import Completions
@@ -15,6 +14,7 @@ from leadhand.models.integrations import Integration
 from leadhand.models.limiter import Limiter
 from leadhand.models.local import LocalModel, LocalModelError
 from leadhand.models.on_device import OnDevice
+from leadhand.models.prices import price
 from leadhand.models.providers import PROVIDERS, Provider, default_model, parse_model, providers_with
 from leadhand.settings import Settings
 from leadhand.text import translatable
@@ -164,22 +164,5 @@ class Models:
         return make(
             transport=wire,
             context_tokens=settings.context_tokens or provider.context_tokens,
-            price=functools.partial(_price, provider.priced_as, name),
+            price=functools.partial(price, provider.priced_as, name),
         )
-
-
-def _price(provider: str, model: str, usage: Usage, cache_written: int) -> float | None:
-    if not provider:
-        return None
-    import genai_prices  # slow to import, and a local model never needs it
-
-    counts = genai_prices.Usage(
-        input_tokens=usage.input_tokens,
-        output_tokens=usage.output_tokens,
-        cache_read_tokens=usage.cached_tokens,
-        cache_write_tokens=cache_written,
-    )
-    try:
-        return float(genai_prices.calc_price(counts, model, provider_id=provider).total_price)
-    except (LookupError, ValueError):
-        return None

@@ -4,6 +4,8 @@ That shape is one system message, then a user message; no two assistant messages
 and each tool call followed directly by exactly one result, under an id that no other call has.
 """
 
+import math
+import operator
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -39,6 +41,8 @@ class Request:
     images: list[str] = field(default_factory=list)  # for each image sent, the id of its call
     signed: list[str] = field(default_factory=list)  # ids of the replies that go back with provider fields
     follows_bare_thought: bool = False  # the model's last reply was reasoning and nothing else
+    call_ids: set[str] = field(default_factory=set)  # as they are sent
+    sent_bytes: int | None = None  # where the transport knows
 
     def offer(self, tools: Sequence[Json]) -> None:
         for tool in map(with_object_root, tools):
@@ -53,10 +57,9 @@ class Request:
         results = {
             getattr(message, "tool_call_id", ""): _text(message) for message in history if message.type == "tool"
         }
-        used_ids: set[str] = set()
         for message in history:
             if message.type == "ai":
-                self._add_reply(message, results, images, used_ids)
+                self._add_reply(message, results, images)
             elif message.type == "system" and all(earlier["role"] == "system" for earlier in self.messages):
                 self._add({"role": "system", "content": _text(message)})
             elif message.type != "tool":
@@ -68,8 +71,10 @@ class Request:
 
     def is_far_above(self, tokens: int) -> bool:
         """Whether the prompt must be longer than this. Estimates can be thrice too high, but a word is never free."""
+        if (self.sent_bytes or math.inf) <= (characters := tokens * 5 + 2000):
+            return False
         texts = self._texts()
-        return sum(map(len, texts)) > tokens * 5 + 2000 and sum(len(_WORD.findall(t)) for t in texts) > tokens * 1.1
+        return sum(map(len, texts)) > characters and sum(len(_WORD.findall(t)) for t in texts) > tokens * 1.1
 
     def output_limit(self, default: int | None = None) -> int | None:
         """Servers refuse a limit that does not fit in the window beside the prompt.
@@ -84,7 +89,7 @@ class Request:
         texts = [message["content"] for message in self.messages if isinstance(message["content"], str)]
         return texts + [call["function"]["arguments"] for each in self.messages for call in each.get("tool_calls", ())]
 
-    def _add_reply(self, message: BaseMessage, results: dict[str, str], images: Images, used_ids: set[str]) -> None:
+    def _add_reply(self, message: BaseMessage, results: dict[str, str], images: Images) -> None:
         text, tool_calls = _text(message), getattr(message, "tool_calls", [])
         reply: Reply | None = message.response_metadata.get("reply")
         is_empty = not text.strip() and not tool_calls
@@ -101,7 +106,7 @@ class Request:
         if reply and reply.text == text:
             wire |= self._provider_fields(reply)
         if tool_calls:
-            wire["tool_calls"] = self._calls(tool_calls, reply, used_ids)
+            wire["tool_calls"] = self._calls(tool_calls, reply)
         if reply and (reply.native or any(call.native for call in reply.calls)):
             self.signed.append(reply.id)
         self._add(wire)
@@ -115,14 +120,14 @@ class Request:
             fields |= dict.fromkeys(names, reply.reasoning)
         return fields
 
-    def _calls(self, tool_calls: list[Json], reply: Reply | None, used_ids: set[str]) -> list[Json]:
+    def _calls(self, tool_calls: list[Json], reply: Reply | None) -> list[Json]:
         own, calls = {call.id: call for call in reply.calls} if reply else {}, []
         for call in tool_calls:
             original = own.get(call["id"])
             # Some models were trained on their provider's ids, so those go back wherever they can.
             wire_id = original.provider_id if original else ""
-            wire_id = call["id"] if not wire_id or wire_id in used_ids else wire_id
-            used_ids.add(wire_id)
+            wire_id = call["id"] if not wire_id or wire_id in self.call_ids else wire_id
+            self.call_ids.add(wire_id)
             function = {"name": call["name"], "arguments": msgspec.json.encode(call["args"]).decode()}
             calls.append(
                 {**(original.native if original else {}), "id": wire_id, "type": "function", "function": function}
@@ -154,6 +159,28 @@ class Request:
         elif (before, role) == ("tool", "user") and "no_user_after_tool" in self.quirks:
             self.messages.append({"role": "assistant", "content": "(I have the results.)"})
         self.messages.append(message)
+
+
+class Continuity:
+    """One agent's latest request. The next usually only adds to it, and so need not be made from the start."""
+
+    def __init__(self) -> None:
+        self._request: Request | None = None
+        self._history: list[BaseMessage] = []
+
+    def carry_over(self, request: Request, history: list[BaseMessage]) -> list[BaseMessage]:
+        """Put into the request what it has in common with the last, and return what is left to tell it."""
+        last, told = self._request, self._history
+        self._request, self._history = request, history
+        if not last or (last.model, last.quirks) != (request.model, request.quirks) or not last.messages:
+            return history
+        # Only the latest pictures are sent, so a new one can change an earlier message.
+        news = history[len(told) :]
+        if not news or not all(map(operator.is_, told, history)) or any("images" in m.additional_kwargs for m in news):
+            return history
+        request.messages, request.signed, request.images = last.messages.copy(), last.signed.copy(), last.images.copy()
+        request.call_ids, request.follows_bare_thought = last.call_ids.copy(), last.follows_bare_thought
+        return news
 
 
 def as_blocks(content: Any) -> list[Json]:

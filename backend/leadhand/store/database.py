@@ -8,9 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import alembic.command
-import alembic.config
-import alembic.util
 import filelock
 import msgspec
 import sqlalchemy as sa
@@ -20,6 +17,7 @@ from leadhand.events import Json, StoredEvent
 from leadhand.state.conversation import Conversation, ThreadStatus
 from leadhand.store import search
 from leadhand.store.schema import commits, passages, threads
+from leadhand.store.upgrading import bring_up_to_date
 
 _decode = msgspec.json.Decoder(list[StoredEvent]).decode
 _INSERT_COMMIT = commits.insert()
@@ -71,6 +69,7 @@ class Database:
         self._engine = sa.create_engine(sa.URL.create("sqlite", database=str(folder / "leadhand.db")))
         sa.event.listen(self._engine, "connect", _configure_sqlite)
         self._migrate()
+        self._writing = self._engine.connect()
         self._writes: queue.SimpleQueue[Write | None] = queue.SimpleQueue()
         self._writer = threading.Thread(target=self._write_until_closed, name="store", daemon=True)
         self._writer.start()
@@ -121,6 +120,7 @@ class Database:
     def close(self) -> None:
         self._writes.put(None)
         self._writer.join()
+        self._writing.close()
         self._engine.dispose()
         self._lock.release()
 
@@ -129,16 +129,11 @@ class Database:
             return list(connection.execute(query))
 
     def _migrate(self) -> None:
-        config = alembic.config.Config()
-        config.set_main_option("script_location", "leadhand.store:migrations")
         file = self._engine.url.database
         try:
             with self._engine.begin() as connection:
                 connection.exec_driver_sql("BEGIN")  # sqlite3 would otherwise commit each CREATE by itself
-                config.attributes["connection"] = connection
-                alembic.command.upgrade(config, "head")
-        except alembic.util.CommandError as error:
-            raise SetupError(f"{file} was written by a newer Leadhand. Upgrade to open it.") from error
+                bring_up_to_date(connection)
         except sa.exc.DBAPIError as error:
             raise SetupError(f"Cannot open {file}: {error.orig}.") from error
 
@@ -154,7 +149,7 @@ class Database:
     def _commit(self, writes: list[Write]) -> None:
         listed = [(write.first_seq == 1, write.listing._asdict()) for write in writes if write.listing]
         try:
-            with self._engine.begin() as connection:
+            with (connection := self._writing).begin():
                 connection.execute(_INSERT_COMMIT, list(map(_commit_row, writes)))
                 _index_words(connection, writes)
                 if created := [listing for is_new, listing in listed if is_new]:

@@ -8,13 +8,16 @@ from collections.abc import Callable, Sequence
 import msgspec
 
 from leadhand.errors import StorageFailure
-from leadhand.events import Delta, Entry, Event, Rewound
+from leadhand.events import Delta, Entry, Event, FilesChanged, Replied, Rewound, ToolFinished
 from leadhand.state.conversation import Conversation
 from leadhand.store.database import Database, Listing, Write
 from leadhand.store.feed import Feed
 from leadhand.store.search import words_of
 
 DELTA_BATCH_SECONDS = 0.05
+# An event that another usually follows at once waits this long to share its commit, unless someone waits for it.
+PATIENT_SECONDS = 0.01
+_MID_TURN = Replied | FilesChanged | ToolFinished
 Observer = Callable[[Event, Conversation], None]  # hears each new event just after it is folded, on its loop
 _encode = msgspec.json.Encoder().encode
 
@@ -34,6 +37,8 @@ class Log:
         self._unpublished: deque[Entry] = deque()
         self._saved_seq = self.state.seq
         self._saving = False
+        self._next_save: asyncio.Handle | None = None
+        self._is_urgent = False
         self._flushes: deque[tuple[int, asyncio.Future[None]]] = deque()
         self._listed = Listing.of(self.state) if stored else None
         self._deltas: dict[str, Delta] = {}
@@ -54,9 +59,7 @@ class Log:
             kept = (task.outcome for task in self.state.tasks)
             self._unsaved.words = [outcome.result for outcome in kept if outcome and outcome.seq >= cut]
         self._unpublished.append(event)
-        if not self._saving:
-            self._saving = True
-            self._loop.call_soon(self._save)
+        self._save_within(PATIENT_SECONDS if isinstance(event, _MID_TURN) else 0)
         self._observe(event, self.state)
 
     @property
@@ -66,6 +69,7 @@ class Log:
     async def flushed(self) -> None:
         """Return when all that has been appended is on disk."""
         if not self.is_saved and not self.feed.failure:
+            self._save_within(0)
             self._flushes.append((self.state.seq, saved := self._loop.create_future()))
             await saved
         if self.feed.failure:
@@ -99,7 +103,19 @@ class Log:
             ready.append(self._unpublished.popleft())
         self.feed.publish(ready)
 
+    def _save_within(self, seconds: float) -> None:
+        if self._is_urgent or not self._unsaved.events or (seconds and self._next_save):
+            return
+        self._is_urgent = not seconds
+        if not self._saving:
+            if self._next_save:
+                self._next_save.cancel()
+            self._next_save = (
+                self._loop.call_later(seconds, self._save) if seconds else self._loop.call_soon(self._save)
+            )
+
     def _save(self) -> None:
+        self._saving, self._is_urgent, self._next_save = True, False, None
         listing, last_seq = Listing.of(self.state), self.state.seq
         changed = not self._listed or listing._replace(updated_at=self._listed.updated_at) != self._listed
         write, self._unsaved = self._unsaved, Write(self.state.id, last_seq + 1)
@@ -119,9 +135,11 @@ class Log:
         else:
             self._saved_seq = last_seq
             self._publish()
-            self._saving = bool(self._unsaved.events)
-            if self._saving:
+            self._saving = False
+            if self._is_urgent:
                 self._save()
+            else:
+                self._save_within(PATIENT_SECONDS)
         while self._flushes and (failure or self._flushes[0][0] <= last_seq):
             if not (saved := self._flushes.popleft()[1]).done():
                 saved.set_result(None)

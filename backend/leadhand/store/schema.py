@@ -2,6 +2,7 @@
 
 from sqlalchemy import JSON, Boolean, Column, Double, Index, Integer, MetaData, String, Table, Text
 
+REVISION = "3"  # of the migration that leads to these
 metadata = MetaData()
 
 threads = Table(

@@ -36,7 +36,7 @@ async def read_file(use: Use, path: str, offset: NonNegativeInt = 0, source: boo
 @tool(repeatable=False)
 async def write_file(use: Use, path: str, content: str) -> str:
     """Create a file, or replace all of one that you have read."""
-    file = await asyncio.to_thread(use.workspace.locate, path)
+    file = use.workspace.locate(path)  # cheaper than the way to a thread and back
     name = use.workspace.name_of(file)
     await _change(use, name, lambda seen: (seen, use.workspace.write(file, content.encode(), expected=seen)))
     return f"Wrote {name}."

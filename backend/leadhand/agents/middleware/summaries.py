@@ -53,7 +53,7 @@ def _size(context: TurnContext) -> int:
         if isinstance(step := agent.history[position], Step) and step.reply.model:
             return step.reply.usage.input_tokens + tokens_in(agent.history[position:], context)
     start, summary = (agent.summary.covers, agent.summary.text) if agent.summary else (0, "")
-    return estimate_tokens(context.system_prompt + summary) + tokens_in(agent.history[start:], context)
+    return estimate_tokens(context.system_message.text + summary) + tokens_in(agent.history[start:], context)
 
 
 def _cut(context: TurnContext, start: int, keep_latest: bool) -> int:

@@ -1,0 +1,29 @@
+"""Brings a database to today's schema. Alembic is slow to import, so it is loaded only for an older one."""
+
+import sqlalchemy as sa
+
+from leadhand.errors import SetupError
+from leadhand.store.schema import REVISION, metadata
+
+_version = sa.Table("alembic_version", sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True))
+
+
+def bring_up_to_date(connection: sa.Connection) -> None:
+    if not sa.inspect(connection).has_table(_version.name):
+        metadata.create_all(connection)
+        _version.create(connection)
+        connection.execute(_version.insert().values(version_num=REVISION))
+    elif connection.scalar(sa.select(_version.c.version_num)) != REVISION:
+        migrate(connection)
+
+
+def migrate(connection: sa.Connection) -> None:
+    from alembic import command, config, util
+
+    settings = config.Config(attributes={"connection": connection})
+    settings.set_main_option("script_location", "leadhand.store:migrations")
+    try:
+        command.upgrade(settings, "head")
+    except util.CommandError as error:
+        file = connection.engine.url.database
+        raise SetupError(f"{file} was written by a newer Leadhand. Upgrade to open it.") from error

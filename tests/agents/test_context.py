@@ -1,6 +1,8 @@
 """Plans, loops, and histories that outgrow the window."""
 
 import contextlib
+import itertools
+import json
 
 import pytest
 
@@ -177,3 +179,22 @@ def test_large_notices_share_the_room_so_that_the_lead_sees_each(small):
     model.open("lead")
     assert thread.settle() == "Done."
     assert all(f"result {tag}" in model.heard("lead") for tag in "abcdef")
+
+
+def test_first_requests_are_small_and_each_later_one_only_adds_to_the_last(thread, model):
+    plan = call("write_todos", todos=[{"subject": "All", "status": "completed"}])
+    lead = [calls(plan, task("sub"), reasoning="Hm."), calls(background("other")), say("Started."), say("Noted.")]
+    model.plays(lead=lead, sub=[calls(write("a.txt")), say("Wrote a.txt")], other=[say("Fine.")])
+    thread.answer()
+    thread.settle()
+    thread.upload(("later.txt", "text"))
+    thread.post(f"/tasks/{thread.tasks()[0]['task_id']}/messages", {"text": "Anything else?"})
+    thread.settle()
+    thread.answer("And now?")
+    for play, most_bytes, count in (("lead", 10_000, 5), ("sub", 6_000, 3)):
+        requests = model.requests(play)
+        assert requests[0]["bytes"] <= most_bytes and len(requests) >= count
+        for earlier, later in itertools.pairwise(request["body"] for request in requests):
+            assert json.dumps(later | {"messages": later["messages"][: len(earlier["messages"])]}) == json.dumps(
+                earlier
+            )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
-from langchain_core.messages import SystemMessage
+from langchain_core.messages import AnyMessage, SystemMessage
 
 from leadhand.agents.permissions import Permissions
 from leadhand.models.chat import ChatModel
@@ -20,6 +20,14 @@ SMALLEST_RESULT_TOKENS = 300
 
 
 @dataclass
+class Memo:
+    """What an agent's last request was made of. Making it all again for each would cost the square of its length."""
+
+    messages: dict[tuple[str, int], list[AnyMessage]] = field(default_factory=dict)  # by entry and window
+    requests: Continuity = field(default_factory=Continuity)
+
+
+@dataclass
 class TurnContext:
     turn: Turn
     workspace: Workspace
@@ -30,7 +38,7 @@ class TurnContext:
     permissions: Permissions
     kit: Toolkit
     mcp_tools: McpTools
-    requests: Continuity = field(default_factory=Continuity)
+    memo: Memo
 
     def room_per_result(self, results: int) -> int:
         """Results that arrive together share a part of the window, so that they cannot overflow it."""

@@ -19,10 +19,15 @@ def messages_of(context: TurnContext) -> list[AnyMessage]:
     """A step with open calls is left out: the journal hands it to the graph as the model's next reply."""
     agent = context.turn.agent
     messages: list[AnyMessage] = [HumanMessage(agent.summary.text, id="summary")] if agent.summary else []
+    # A role's middleware may change messages in place.
+    known, context.memo.messages = {} if context.turn.role.middleware else context.memo.messages, {}
     for entry in agent.history[agent.summary.covers if agent.summary else 0 :]:
-        if not (isinstance(entry, Step) and entry.open):
+        if isinstance(entry, ev.Event):
             messages += _render(entry, context)
-    for message in messages:
+        elif not (isinstance(entry, Step) and entry.open):
+            key = entry.id, context.window
+            messages += context.memo.messages.setdefault(key, known.get(key) or _render(entry, context))
+    for message in messages if agent.revisions else ():
         if message.id in agent.revisions:
             message.content = agent.revisions[message.id]
     return messages

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import weakref
 from collections.abc import Mapping
 
 from langchain_core.messages import SystemMessage
@@ -9,7 +10,7 @@ from langchain_core.messages import SystemMessage
 from leadhand import events as ev
 from leadhand.agents.citations import unsupported
 from leadhand.agents.conclusion import conclude
-from leadhand.agents.context import StartOver, TurnContext
+from leadhand.agents.context import Memo, StartOver, TurnContext
 from leadhand.agents.graph import Graph, make_lead_agent
 from leadhand.agents.messages import messages_of
 from leadhand.agents.middleware.edits import record_edits
@@ -34,6 +35,7 @@ class AgentRunner:
     def __init__(self, roles: Mapping[str, Role], models: Models, workspaces: Workspaces, kit: Toolkit) -> None:
         self._roles, self._models, self._workspaces = roles, models, workspaces
         self._kit, self._mcp_tools = kit, McpTools(kit.mcp)
+        self._leads: weakref.WeakKeyDictionary[Agent, Memo] = weakref.WeakKeyDictionary()
         self._graphs = {name: make_lead_agent(name, role, kit.custom) for name, role in roles.items()}
 
     async def run_turn(self, turn: Turn) -> None:
@@ -65,13 +67,14 @@ class AgentRunner:
             delegating=DELEGATING,
             subagent_types={name: role for name, role in self._roles.items() if name not in LEAD_ROLES},
             options=turn.options,
-            uploads=turn.state.uploads,
+            uploads=turn.state.uploads[: turn.agent.uploads_before],
             today=f"{datetime.date.today():%A, %Y-%m-%d}",
         )
         toolsets = {**TOOLSETS, "custom": self._kit.custom}
         hidden = {tool.name for name, tools in toolsets.items() if name not in permissions.toolsets for tool in tools}
         hidden |= set() if skills else {load_skill.name}
         workspace = self._workspaces.of(turn.state.id)
+        memo = Memo() if turn.agent.parent else self._leads.setdefault(turn.agent, Memo())  # few children go on
         return TurnContext(
             turn,
             workspace,
@@ -82,6 +85,7 @@ class AgentRunner:
             permissions,
             self._kit,
             self._mcp_tools,
+            memo,
         )
 
 

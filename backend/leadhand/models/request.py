@@ -5,7 +5,6 @@ and each tool call followed directly by exactly one result, under an id that no 
 """
 
 import math
-import operator
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -176,7 +175,7 @@ class Continuity:
             return history
         # Only the latest pictures are sent, so a new one can change an earlier message.
         news = history[len(told) :]
-        if not news or not all(map(operator.is_, told, history)) or any("images" in m.additional_kwargs for m in news):
+        if not news or history[: len(told)] != told or any("images" in m.additional_kwargs for m in news):
             return history
         request.messages, request.signed, request.images = last.messages.copy(), last.signed.copy(), last.images.copy()
         request.call_ids, request.follows_bare_thought = last.call_ids.copy(), last.follows_bare_thought

@@ -16,6 +16,7 @@ from leadhand.settings import Role
 from leadhand.state.conversation import Conversation
 from leadhand.state.rewinding import instructed_since, started_since
 from leadhand.state.runs import Run
+from leadhand.store.feed import Subscription
 from leadhand.subagents import commands
 from leadhand.subagents.manager import OrchestrationManager
 from leadhand.subagents.team import Team
@@ -169,12 +170,15 @@ class RunService:
 
     async def join_run(self, thread_id: str, run_id: str) -> Conversation:
         """The conversation as it stood when the run ended, or paused for an answer."""
-        await self._manager.read(thread_id, lambda state: find_run(state, run_id))
-        subscription = await self._manager.subscribe(thread_id)
+        return (await self.follow_to_end(thread_id, run_id)).state
+
+    async def follow_to_end(self, thread_id: str, run_id: str) -> Subscription:
+        run = await self._manager.read(thread_id, lambda state: find_run(state, run_id))
+        subscription = await self._manager.subscribe(thread_id, run.first_seq)
         async for _, state in subscription:
             if state.runs.has_ended(run_id):
                 break
-        return subscription.state
+        return subscription
 
     async def cancel_run(self, thread_id: str, run_id: str) -> None:
         """Stop a run and all that it set off. Other runs, and their background tasks, go on."""

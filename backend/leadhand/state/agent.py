@@ -116,7 +116,7 @@ class Span:
 HistoryEntry = Mail | Step | Reminded | TurnEnded
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, slots=True, weakref_slot=True)
 class Agent:
     id: str
     role: str
@@ -132,6 +132,7 @@ class Agent:
     closed: bool = False
     is_discarded: bool = False  # the conversation was rewound to before it began
     is_remote: bool = False
+    uploads_before: int = 0  # how many there were when it began. Its prompt names those, and so never changes
 
     inbox: list[Mail] = field(default_factory=list)
     latest_mail: Mail | None = None
@@ -145,6 +146,7 @@ class Agent:
 
     # What it has done
     spans: list[Span] = field(default_factory=list)
+    replies_made: int = 0
     calls_made: Counter[str] = field(default_factory=Counter)
     calls_failed: int = 0
     changes: dict[str, Literal["written", "deleted", "perhaps"]] = field(default_factory=dict)  # by path

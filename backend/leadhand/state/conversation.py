@@ -183,7 +183,7 @@ class Conversation:
     def _spawn(self, event: ev.AgentSpawned) -> None:
         parent = self.agents[event.parent]
         child = Agent(event.agent, event.role, parent.tree, parent, event.description, event.call_id, parent.depth + 1)
-        child.created_at = event.at
+        child.created_at, child.uploads_before = event.at, len(self.uploads)
         self.agents[child.id] = child
         parent.children.append(child)
         parent.tree.spawned += 1

@@ -26,6 +26,7 @@ def add_reply(agent: Agent, reply: ev.Reply) -> None:
     step = agent.begun or Step(reply.id, reply, {})
     step.reply, step.open = reply, {call.id: call for call in reply.calls}
     agent.history.append(step)
+    agent.replies_made += 1
     agent.draft, agent.begun, agent.answers = None, None, {}
     agent.seen |= agent.just_read
     agent.just_read.clear()

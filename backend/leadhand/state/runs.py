@@ -21,6 +21,7 @@ class Run:
     id: str
     request: RunRequest
     tree: Tree  # the work that cancelling the run stops
+    first_seq: int
     created_at: float
     updated_at: float
     status: RunStatus = "pending"
@@ -42,7 +43,7 @@ class Runs(dict[str, Run]):
         return run_id in self and self[run_id].is_over
 
     def add(self, run_id: str, tree: Tree, event: Event, request: RunRequest | None = None) -> Run:
-        self[run_id] = Run(run_id, request or tree.request, tree, event.at, event.at)
+        self[run_id] = Run(run_id, request or tree.request, tree, event.seq, event.at, event.at)
         return self[run_id]
 
     def start(self, run_id: str, tree: Tree, event: Event) -> None:

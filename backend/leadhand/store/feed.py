@@ -19,6 +19,7 @@ class Feed:
         self.entries = list(stored)
         self.loaded = len(stored)  # these came from disk, without the deltas that once ran between them
         self.failure: LeadhandError | None = None  # it cannot be written, or has been deleted
+        self.spare: list[Subscription] = []  # at most one, whose reader is done with it
         self._lock = threading.Lock()
         self._sleepers: set[asyncio.Future[None]] = set()
 
@@ -79,6 +80,10 @@ class Subscription:
         """Move on to the first state of which that is true, or else as far as there are entries."""
         any(holds(self.state) for _ in self.read())
         return self.state
+
+    def hand_on(self) -> None:
+        """For a reader that is done, with `state` too. The next need not fold the log from its start."""
+        self.feed.spare[:] = [self]
 
     async def more(self) -> None:
         await self.feed.longer_than(self.position)

@@ -141,9 +141,16 @@ class OrchestrationManager:
 
         await asyncio.shield(self._executor.run_on_loop(thread_id, erase()))
 
-    async def subscribe(self, thread_id: str) -> Subscription:
-        """Follow a conversation from its first event on."""
-        return await self.transact(thread_id, lambda team: Subscription(thread_id, team.log.feed, keeps_open=team))
+    async def subscribe(self, thread_id: str, before_seq: int = 0) -> Subscription:
+        """Follow a conversation from its first event on or, to save time, from any place before `before_seq`."""
+
+        def place(team: Team) -> Subscription:
+            with contextlib.suppress(IndexError):
+                if before_seq and (spare := team.log.feed.spare.pop()).state.seq < before_seq:
+                    return spare
+            return Subscription(thread_id, team.log.feed, keeps_open=team)
+
+        return await self.transact(thread_id, place)
 
     async def read(self, thread_id: str, view: Callable[[Conversation], T]) -> T:
         return await self.transact(thread_id, lambda team: view(team.state))

@@ -41,5 +41,5 @@ def prepared(
 
 @tool(repeatable=True)
 async def read_task_transcript(use: Use, task_id: str, offset: NonNegativeInt = 0) -> str:
-    """Read all that one of your subagents said and did, when its result leaves something out."""
+    """Read all that a subagent said and did, if its result leaves something out."""
     return use.part_of(transcript(delegation.find(use, task_id)), offset)

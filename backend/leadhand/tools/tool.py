@@ -63,6 +63,7 @@ class Result:
 
 
 ReasonToAsk = Callable[[Use, Json], Awaitable[str]]  # why this call needs approval, if it does
+_UNSAID = ("minimum", "exclusiveMinimum", "minLength", "minItems", "maxItems")
 current_use: ContextVar[Use] = ContextVar("current_use")
 
 
@@ -76,7 +77,9 @@ class Tool(BaseTool):
     @cached_property
     def chat_schema(self) -> Json:
         if self.arguments:
-            return convert_to_openai_tool(self)
+            schema = convert_to_openai_tool(self)
+            schema["function"]["parameters"] = _terse(schema["function"]["parameters"])
+            return schema
         function = {"name": self.name, "description": self.description, "parameters": self.args_schema}
         return {"type": "function", "function": function}
 
@@ -101,6 +104,16 @@ class Tool(BaseTool):
         result = outcome if isinstance(outcome, Result) else Result(outcome)
         status = "error" if result.failed else "success"
         return ToolMessage(result.text, tool_call_id=input["id"], name=self.name, status=status, artifact=result)
+
+
+def _terse(schema: Json) -> Json:
+    """Less what goes without saying, since every request pays for it. Arguments are still checked against the whole."""
+    if schema.get("anyOf", [])[1:] == [{"type": "null"}]:
+        schema = schema["anyOf"][0]
+    kept = {key: value for key, value in schema.items() if key not in _UNSAID and (value or key != "default")}
+    if "properties" in kept:
+        kept["properties"] = {name: _terse(inner) for name, inner in kept["properties"].items()}
+    return kept | ({"items": _terse(kept["items"])} if "items" in kept else {})
 
 
 def tool(repeatable: bool, reason_to_ask: ReasonToAsk | None = None) -> Callable[[Callable[..., Any]], Tool]:

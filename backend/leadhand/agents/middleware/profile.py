@@ -31,4 +31,6 @@ class Profile(Middleware):
 async def _call_directly(request: Request) -> Response:
     context = request.runtime.context
     messages: list[BaseMessage] = [context.system_message, *request.messages]
-    return ModelResponse([await context.model.answer(messages, request.tools, request.tool_choice, context.requests)])
+    return ModelResponse(
+        [await context.model.answer(messages, request.tools, request.tool_choice, context.memo.requests)]
+    )

@@ -1,6 +1,5 @@
 """Tells a log, entry by entry, as stream events. Every event names its agent, so no child speaks as the lead."""
 
-from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -16,19 +15,20 @@ Frame = tuple[str, Any]
 
 
 class Narrator:
-    """Give it every entry from the first, with `aloud` false for those that the client is not to hear."""
+    """Give it every entry from where `state` stands, with `aloud` false for those that the client is not to hear."""
 
     def __init__(self, state: Conversation, modes: Collection[str], subgraphs: bool) -> None:
         self.maybe_heard_in_part: set[str] = set()  # agents whose reply an earlier process may have begun to stream
         self._state, self._modes, self._subgraphs = state, modes, subgraphs
-        self._streamed: dict[str, tuple[str, int, int]] = {}  # by agent: a reply's id, and how much of it went out
-        self._message_counts: Counter[str] = Counter()
+        self._streamed = {  # by agent: a reply's id, and how much of it went out
+            agent.id: (draft.reply_id, len(draft.text), len(draft.reasoning))
+            for agent in state.working
+            if (draft := agent.draft)
+        }
 
     def tell(self, entry: ev.Entry, aloud: bool) -> list[Frame]:
         agent = self._state.agents[entry.agent]
         frames = list(self._text(agent, entry))
-        if isinstance(entry, ev.Replied | ev.ToolFinished):
-            self._message_counts[agent.id] += 1
         if not aloud:
             return []
         if "custom" in self._modes:
@@ -85,7 +85,7 @@ class Narrator:
             case ev.TurnPaused():
                 yield {"type": "task_waiting"}
             case ev.Replied() | ev.ToolFinished():
-                count = self._message_counts[agent.id]
+                count = agent.replies_made + agent.calls_made.total()
                 message = views.ai_message(entry.reply) if isinstance(entry, ev.Replied) else _result(agent, entry)
                 progress = {"message": message, "message_index": count, "total_messages": count}
                 yield {"type": "task_running", **progress, "usage": views.usage(agent.usage)}

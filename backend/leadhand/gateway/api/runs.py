@@ -111,16 +111,17 @@ async def join_run(app: App, thread: ThreadId, run_id: str, cancel_on_disconnect
     await app.manager.read(thread, lambda state: find_run(state, run_id))
 
     async def values_at_the_end() -> AsyncIterator[bytes]:
-        ending = asyncio.ensure_future(app.runs.join_run(thread, run_id))
+        ending = asyncio.ensure_future(app.runs.follow_to_end(thread, run_id))
         try:
             while not (await asyncio.wait([ending], timeout=HEARTBEAT_SECONDS))[0]:
                 yield b"\n"  # JSON allows it, and clients and proxies give up on a silent connection
-            error = views.run_error(ending.result().runs[run_id])
+            error = views.run_error((state := ending.result().state).runs[run_id])
+            yield msgspec.json.encode({"__error__": error} if error else views.final_values(state))
+            ending.result().hand_on()
         except LeadhandError as gone:  # the status line has long been sent
-            error = {"error": type(gone).__name__, "message": str(gone)}
+            yield msgspec.json.encode({"__error__": {"error": type(gone).__name__, "message": str(gone)}})
         finally:
             ending.cancel()
-        yield msgspec.json.encode({"__error__": error} if error else views.final_values(ending.result()))
 
     body = values_at_the_end()
     response = EndingResponse(_watched(app, thread, run_id, body) if cancel_on_disconnect else body)
@@ -138,10 +139,16 @@ async def join_run_stream(
     last_event_id: OptionalHeader = None,
 ) -> EventSourceResponse:
     """Replay the run from its start, or from after `Last-Event-ID`, and follow it. By default, in its own modes."""
-    asked = await app.manager.read(thread, lambda state: find_run(state, run_id).request)
-    modes = stream_mode or asked.stream_mode
-    subgraphs = asked.stream_subgraphs if stream_subgraphs is None else stream_subgraphs
-    events = run_stream(await app.manager.subscribe(thread), run_id, modes, subgraphs, last_event_id)
+    run = await app.manager.read(thread, lambda state: find_run(state, run_id))
+    modes = stream_mode or run.request.stream_mode
+    subgraphs = run.request.stream_subgraphs if stream_subgraphs is None else stream_subgraphs
+    events = run_stream(
+        await app.manager.subscribe(thread, 0 if last_event_id else run.first_seq),
+        run_id,
+        modes,
+        subgraphs,
+        last_event_id,
+    )
     response = sse_response(_watched(app, thread, run_id, events) if cancel_on_disconnect else events)
     query = urlencode({"stream_mode": modes, "stream_subgraphs": subgraphs}, doseq=True)
     return _located(response, thread, run_id, f"stream?{query}")

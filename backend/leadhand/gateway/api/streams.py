@@ -45,6 +45,7 @@ async def run_stream(
     elif state.askers and run.status == "success":
         pause = {"updates": {"__interrupt__": views.interrupts(state)}, "values": views.final_values(state)}
         yield _wire([(mode, data) for mode, data in pause.items() if mode in modes])
+    subscription.hand_on()
 
 
 async def conversation_stream(subscription: Subscription, last_id: str | None) -> AsyncIterator[bytes]:

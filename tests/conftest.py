@@ -1,11 +1,15 @@
+import asyncio
 import contextlib
 import shutil
 
 import pytest
 
+from tests.support.forking import Forked
 from tests.support.plays import calls, say
 from tests.support.processes import KEY, Model, Server
 from tests.support.reference import Reference
+
+Server.launch = Forked  # the tests of the command line and the benchmarks start it from nothing
 
 SHARED_SETTINGS = """
 model_retries = 2
@@ -23,6 +27,17 @@ max_turns = 3
 description = "Delegates, and has no files"
 tools = ["task"]
 """
+
+
+@pytest.fixture(autouse=True)
+def no_loop_without_a_browser(request):
+    """Once it has started, Playwright keeps a loop running in the main thread, where no other could then run."""
+    playwrights = asyncio._get_running_loop()
+    if "playwright" not in request.fixturenames:
+        asyncio._set_running_loop(None)
+    yield
+    if "playwright" not in request.fixturenames:
+        asyncio._set_running_loop(playwrights)
 
 
 @pytest.fixture(scope="session")

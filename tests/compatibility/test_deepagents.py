@@ -1,10 +1,10 @@
 """A deepagents parent, unmodified, whose async subagent is our server."""
 
-import asyncio
 import json
 import uuid
 
 import pytest
+from anyio.from_thread import start_blocking_portal
 from deepagents import AsyncSubAgent, create_deep_agent
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
@@ -30,7 +30,7 @@ class Parent:
 
     def turn(self):
         request = {"messages": [("user", "Go on.")]}, {"configurable": {"thread_id": "parent"}}
-        state = self._loop.run(self._agent.ainvoke(*request)) if self._loop else self._agent.invoke(*request)
+        state = self._loop.call(self._agent.ainvoke, *request) if self._loop else self._agent.invoke(*request)
         return state["messages"]
 
     def use(self, tool, **args):
@@ -55,8 +55,8 @@ class Parent:
 
 @pytest.fixture
 def loop():
-    with asyncio.Runner() as runner:
-        yield runner
+    with start_blocking_portal() as portal:  # Playwright may have a loop running in this thread
+        yield portal
 
 
 @pytest.fixture(autouse=True)

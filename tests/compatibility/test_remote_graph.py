@@ -1,6 +1,5 @@
 """LangGraph's unmodified RemoteGraph."""
 
-import asyncio
 import uuid
 
 import pytest
@@ -9,6 +8,7 @@ from langgraph.pregel.remote import RemoteException, RemoteGraph
 from langgraph.types import Command
 
 from tests.compatibility.session import AGENT, answer, asking, kinds
+from tests.support.awaiting import awaited
 from tests.support.processes import KEY
 
 
@@ -24,7 +24,7 @@ def config():
 
 def test_it_is_invoked_with_and_without_a_thread(graph, config):
     assert answer(graph.invoke(asking("hello"), config)) == "Hello there."
-    assert kinds(asyncio.run(graph.ainvoke(asking("hello"), config))) == ["human", "ai", "human", "ai"]
+    assert kinds(awaited(graph.ainvoke(asking("hello"), config))) == ["human", "ai", "human", "ai"]
     assert kinds(graph.invoke(asking("hello"))) == ["human", "ai"]
 
 

@@ -1,6 +1,5 @@
 """LangGraph's unmodified Python SDK, beyond the checks that test_reference.py runs."""
 
-import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -9,6 +8,7 @@ from langgraph_sdk.errors import ConflictError, NotFoundError
 
 from tests.compatibility.session import AGENT, answer, asking
 from tests.compatibility.stream_checks import MODES, nodes, text
+from tests.support.awaiting import awaited
 from tests.support.plays import fan_out, say
 from tests.support.processes import KEY
 
@@ -74,4 +74,4 @@ def test_the_async_client(api):
         async with get_client(url=api, api_key=KEY) as client:
             await script(client.threads, client.runs)
 
-    asyncio.run(main())
+    awaited(main())

@@ -2,13 +2,14 @@
 
 import contextlib
 import json
+import sys
 
 import pytest
 
-from leadhand.app import open_leadhand
+from leadhand import Leadhand, RunFailed
 from leadhand.models.local import Endpoint, LocalModel
 from leadhand.settings import Settings
-from leadhand.terminal import run_in_terminal
+from leadhand.terminal.progress import Lines
 from tests.local_model.helpers import run
 from tests.support.canned import Canned
 
@@ -34,8 +35,12 @@ def ask(small_model, tmp_path, capsys):
             small_model.responses.append([{"choices": [{"delta": delta, "finish_reason": "stop"}]}])
         for name, text in files.items():
             (tmp_path / name).write_text(text)
-        with open_leadhand(Settings(model="local:acme/tiny-1B", data_dir=tmp_path / "data", **settings)) as app:
-            run(run_in_terminal(app, request, [tmp_path / name for name in files]))
+        with Leadhand(settings=Settings(model="local:acme/tiny-1B", data_dir=tmp_path / "data", **settings)) as lead:
+            progress = Lines()
+            try:
+                print(run(lead.arun(request, files=[tmp_path / name for name in files], on_event=progress.show)).answer)
+            except RunFailed as failure:
+                print(failure, file=sys.stderr)
         return capsys.readouterr()
 
     return ask

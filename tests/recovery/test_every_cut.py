@@ -66,7 +66,7 @@ def test_a_log_cut_at_any_event_recovers(tmp_path, model, in_process):
         assert events[:length] == stump
         unknown_outcomes += rich_run.check_rich_run(events, workspace)
         assert [file.read_text() for file in workspace.glob("*.txt")] == ["once END"] * 5
-        new_replies = rich_run.of_type(events[length:], "Replied")
+        new_replies = [each for each in rich_run.of_type(events[length:], "Replied") if "finish" not in each["reply"]]
         assert [request["outcome"] for request in model.requests()] == ["ok"] * len(new_replies), (
             "a step was paid twice"
         )

@@ -34,6 +34,8 @@ def clean_environment(**variables):
 
 
 class Process:
+    launch = subprocess.Popen
+
     def __init__(self, command, folder, environment, ready_path):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
@@ -49,7 +51,7 @@ class Process:
 
     def start(self):
         with (self.folder / "output").open("ab") as output:
-            self.process = subprocess.Popen(
+            self.process = self.launch(
                 self._command, cwd=self.folder, env=self.environment, stdout=output, stderr=output
             )
         deadline = time.monotonic() + 60

@@ -5,7 +5,7 @@ import json
 import sqlite3
 from collections import Counter
 
-from tests.support.plays import ECHO, background, call, calls, fan_out, say, task, write
+from tests.support.plays import ECHO, background, call, calls, say, task, write
 
 REQUEST = "[[play:lead]]"
 WORKERS = ["a", "b", "n1", "n2", "far"]
@@ -15,15 +15,23 @@ def plays(pace=0):
     plan = call("write_todos", todos=[{"subject": "Work", "status": "completed"}])
     append = call("edit_file", path="<tag>.txt", old_string="END", new_string="once END")
     lead = [
-        calls(plan, background("worker", "far"), task("worker", "a"), task("middle", "n"), task("asker"), pace=pace),
-        calls(call("wait_async_tasks", task_ids=["<id:0>"], timeout_seconds=600), task("worker", "b")),
+        calls(
+            plan,
+            task("worker", "a"),
+            background("worker", "far"),
+            task("middle", "n"),
+            task("asker"),
+            pace=pace,
+            resumes=True,
+        ),
+        calls(call("wait_async_tasks", task_ids=["<id:1>"], timeout_seconds=600), task("worker", "b")),
         calls(background("late")),
         *[say("Done.", pace=pace)] * 3,
     ]
     return {
         "lead": lead,
         "worker": [calls(write("<tag>.txt", "END"), pace=pace), calls(append, pace=pace), say("made <tag>", pace=pace)],
-        "middle": fan_out("worker", ["n1", "n2"]),
+        "middle": [calls(task("worker", "n1"), task("worker", "n2"), pace=pace, resumes=True), ECHO],
         "asker": [calls(call("ask_user", question="Sure?")), ECHO],
         "late": [say("made late", tokens=5, pace=pace)],
     }

@@ -12,15 +12,6 @@ from tests.support.sites import Site
 
 
 @pytest.fixture(autouse=True)
-def free_main_thread():
-    """Once a browser test has run, Playwright's loop counts as running here, and no other may start."""
-    playwrights = asyncio._get_running_loop()
-    asyncio._set_running_loop(None)
-    yield
-    asyncio._set_running_loop(playwrights)
-
-
-@pytest.fixture(autouse=True)
 def environment(monkeypatch):
     for name in list(os.environ):
         if name.upper().endswith(("_PROXY", "_API_KEY", "_BASE_URL", "SEARXNG_URL")):

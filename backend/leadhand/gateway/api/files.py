@@ -60,7 +60,8 @@ def _held_file(workspace: ThreadFiles, path: str) -> Iterator[tuple[Path, Path]]
 
 
 @router.get("/artifacts/{path:path}")
-async def download_file(held: Annotated[tuple[Path, Path], Depends(_held_file)]) -> Response:
+async def download_file(held: Annotated[tuple[Path, Path], Depends(_held_file)], v: str = "") -> Response:
+    """`v` changes nothing here. The page sets it to the file's version, so that a changed picture is fetched anew."""
     file, pin = held
     kind, disposition = mimetypes.guess_type(file.name)[0], "inline"
     if file.suffix.lower() in SHOWN_AS_TEXT and (encoding := await asyncio.to_thread(_encoding_of_start, pin)):

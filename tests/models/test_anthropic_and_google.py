@@ -10,6 +10,7 @@ from leadhand.models.failures import QuotaSpent, Throttled
 from leadhand.models.reply import as_message
 from leadhand.models.request import as_blocks
 from tests.models.helpers import after_tools, calling, tool
+from tests.support import anthropic_wire
 from tests.support.canned import Canned
 from tests.support.client import eventually, streamed_text
 from tests.support.processes import Server
@@ -21,23 +22,7 @@ class Anthropic:
 
     @staticmethod
     def reply(*texts, call=None, cut=False, ends=True):
-        message = {"id": "msg", "type": "message", "role": "assistant", "model": "claude", "content": []}
-        events = [{"type": "message_start", "message": message | {"usage": {"input_tokens": 10, "output_tokens": 1}}}]
-        thought = [{"type": "thinking_delta", "thinking": "Hmm."}, {"type": "signature_delta", "signature": "c2lnbmVk"}]
-        blocks = [({"type": "thinking", "thinking": "", "signature": ""}, thought)]
-        if texts:
-            blocks.append(({"type": "text", "text": ""}, [{"type": "text_delta", "text": text} for text in texts]))
-        if call:
-            arguments = json.dumps(call[1])[: -3 if cut else None]
-            pieces = [{"type": "input_json_delta", "partial_json": part} for part in (arguments[:9], arguments[9:])]
-            blocks.append(({"type": "tool_use", "id": "toolu_1", "name": call[0], "input": {}}, pieces))
-        for index, (block, deltas) in enumerate(blocks):
-            events.append({"type": "content_block_start", "index": index, "content_block": block})
-            events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
-            events.append({"type": "content_block_stop", "index": index})
-        stop = {"stop_reason": "max_tokens" if cut else "tool_use" if call else "end_turn"}
-        end = {"type": "message_delta", "delta": stop, "usage": {"input_tokens": 10, "output_tokens": 5}}
-        return [*events, end, {"type": "message_stop"}] if ends else events
+        return anthropic_wire.reply(*texts, calls=[call] if call else [], cut=cut, ends=ends)
 
 
 class Google:

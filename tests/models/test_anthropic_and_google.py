@@ -274,3 +274,22 @@ def test_claude_under_a_deployment_name_has_room_to_write_unless_the_server_obje
     api.responses[:] = [refusal, Anthropic.reply("Fine.")]
     assert client("anthropic:prod").ask().text == "Fine."
     assert [body["max_tokens"] for body in api.requests] == [32_000, 4096]
+
+
+@pytest.mark.parametrize(("ends", "count"), [(True, 2), (False, 1)])
+def test_a_claude_reply_goes_back_with_its_signed_thought_and_its_tasks_even_if_it_broke_off(start_server, ends, count):
+    briefs = [("task", {"description": tag, "prompt": f"Do {tag}"}) for tag in "ab"]
+    with contextlib.closing(Canned()) as api:
+        api.responses = [anthropic_wire.reply("Two parts.", calls=briefs, ends=ends)]
+        api.rule = lambda body: anthropic_wire.reply("Done.")
+        thread = start_server(
+            LEADHAND_MODEL=None,
+            OPENAI_API_KEY=None,
+            OPENAI_BASE_URL=None,
+            ANTHROPIC_API_KEY="unused",
+            ANTHROPIC_BASE_URL=api.url,
+        ).thread()
+        assert (thread.answer("Go"), thread.statuses()) == ("Done.", ["completed"] * count)
+    thought, text, *uses = api.requests[-1]["messages"][1]["content"]
+    assert (thought["signature"], text["text"]) == ("c2lnbmVk", "Two parts.")
+    assert [(use["name"], use["input"]) for use in uses] == briefs[:count]

@@ -3,8 +3,7 @@
 import asyncio
 import contextlib
 import json
-from collections.abc import AsyncGenerator
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 from langchain.chat_models import init_chat_model
@@ -14,6 +13,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, conv
 from langchain_core.messages.ai import add_ai_message_chunks
 
 from leadhand.events import Json, Usage
+from leadhand.models.anthropic_events import read_events
 from leadhand.models.failures import Overflow, ProviderError, refusal
 from leadhand.models.reply import ReplyBuilder
 from leadhand.models.request import Request, as_blocks
@@ -40,20 +40,12 @@ class Integration:
 
     async def stream(self, request: Request, reply: ReplyBuilder) -> None:
         model = await self.chat_model()
-        chunks = []
         try:
-            bound, messages = (_for_anthropic if self.provider == "anthropic" else _for_google)(model, request)
-            stream = cast(AsyncGenerator[AIMessageChunk, None], bound.astream(list(map(_message, messages))))
-            async with contextlib.aclosing(stream):
-                async for chunk in stream:
-                    chunks.append(chunk)
-                    _absorb(chunk, reply)
-        except Exception as error:  # each SDK, and the HTTP library under it, has exceptions of its own
+            await (_stream_anthropic if self.provider == "anthropic" else _stream_google)(model, request, reply)
+        except Exception as error:  # noqa: BLE001 - each SDK, and the HTTP library under it, has exceptions of its own
             failure = _translate(error)  # a server may quote the key that it refuses
             failure.args = (str(failure).replace(self._api_key, "[key]") if len(self._api_key) > 8 else str(failure),)
-            raise failure from error
-        if chunks:
-            _conclude(add_ai_message_chunks(*chunks), reply)
+            raise failure from (None if failure is error else error)
 
     async def chat_model(self) -> BaseChatModel:
         def load() -> BaseChatModel:
@@ -63,6 +55,24 @@ class Integration:
 
         self._loading = self._loading or asyncio.ensure_future(asyncio.to_thread(load))  # importing takes a second
         return await asyncio.shield(self._loading)
+
+
+async def _stream_anthropic(model: Any, request: Request, reply: ReplyBuilder) -> None:
+    """LangChain makes the request and sends it, but has no public way to leave the response unparsed."""
+    bound, messages = _for_anthropic(model, request)
+    payload = model._get_request_payload(list(map(_message, messages)), stream=True, **bound.kwargs)
+    async with contextlib.aclosing((await model._acreate(payload)).http_response) as response:
+        await read_events(response.aiter_lines(), reply)
+
+
+async def _stream_google(model: Any, request: Request, reply: ReplyBuilder) -> None:
+    (bound, messages), chunks = _for_google(model, request), []
+    async with contextlib.aclosing(bound.astream(list(map(_message, messages)))) as stream:
+        async for chunk in stream:
+            chunks.append(chunk)
+            _absorb(chunk, reply)
+    if chunks:
+        _conclude(add_ai_message_chunks(*chunks), reply)
 
 
 def _for_anthropic(model: Any, request: Request) -> tuple[Any, list[Json]]:
@@ -154,18 +164,17 @@ def _conclude(whole: AIMessageChunk, reply: ReplyBuilder) -> None:
     if usage := whole.usage_metadata:
         details: Any = usage.get("input_token_details", {})
         reply.usage = Usage(usage["input_tokens"], usage["output_tokens"], details.get("cache_read") or 0)
-        reply.cache_written = details.get("cache_creation") or details.get("ephemeral_5m_input_tokens") or 0
     blocks = [block for block in whole.content if isinstance(block, dict)]
     reply.native = msgspec.to_builtins({"blocks": blocks, "kwargs": whole.additional_kwargs})
 
 
 def _translate(error: Exception) -> ProviderError:
+    if isinstance(error, ProviderError):
+        return error
     if isinstance(error, ContextOverflowError):
         return Overflow(str(error))
     for cause in (error, error.__cause__):
         status = getattr(cause, "status_code", None) or getattr(cause, "code", None)
-        if status == 200 and "overloaded_error" in str(cause):  # an error event in Anthropic's stream
-            status = 529
         if isinstance(status, int) and status >= 400:
             return refusal(status, str(cause), getattr(getattr(cause, "response", None), "headers", {}))
     return ProviderError(f"The call to the model failed: {error!r}", retryable=not isinstance(error, TypeError))

@@ -240,7 +240,7 @@ class Replied(Event, kw_only=True):
 class CallWritten(Event, kw_only=True):
     """One more whole call of a reply that is still streaming. If the reply never ends, it stands up to here."""
 
-    reply: Reply  # with that call alone, and with no text or reasoning if there is no more of either
+    reply: Reply  # with only the calls since the last of these, and no text or reasoning if there is no more of either
 
 
 class Reminded(Event, kw_only=True):

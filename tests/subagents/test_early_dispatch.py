@@ -26,6 +26,7 @@ def test_tasks_run_and_end_while_the_reply_streams(thread, model):
     with thread.open_stream() as response:
         model.open("a", "c")
         thread.await_statuses("completed", "running")
+        assert "found a" in thread.http.get(f"{thread.path}/export").text
         model.open("rest", "b")
         received = list(frames(response))
     assert started(model) == ["a", "b", "c"] and len(news(received, "task_completed")) == 3
@@ -50,6 +51,15 @@ def test_a_stream_that_breaks_stands_up_to_its_last_started_task(thread, model, 
         2,
     )
     assert "found a" in first["content"] and "found b" in second["content"] and "cut off" in note["content"]
+    assert thread.messages("ai")[0]["response_metadata"]["warnings"]
+
+
+def test_a_stream_that_breaks_before_any_task_has_started_is_asked_for_again(thread, model):
+    plan = call("write_todos", todos=[{"subject": "All", "status": "completed"}])
+    model.plays(lead=[calls(plan, task("sub"), hold=[2, "rest"], faults=["cut"] * 9)])
+    model.open("rest")
+    assert "connection" in thread.wait()["__error__"]["message"]
+    assert (len(model.requests("lead")), thread.tasks(), thread.messages("ai")) == (3, [], [])
 
 
 def test_stop_ends_the_tasks_and_leaves_a_history_that_can_go_on(thread, model):

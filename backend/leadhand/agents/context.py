@@ -23,7 +23,7 @@ SMALLEST_RESULT_TOKENS = 300
 class Memo:
     """What an agent's last request was made of. Making it all again for each would cost the square of its length."""
 
-    messages: dict[tuple[str, int], list[AnyMessage]] = field(default_factory=dict)  # by entry and window
+    messages: dict[str, list[AnyMessage]] = field(default_factory=dict)  # by the id of their entry
     requests: Continuity = field(default_factory=Continuity)
 
 

@@ -8,6 +8,7 @@ import msgspec
 from leadhand import events as ev
 from leadhand.agents.context import TurnContext
 from leadhand.errors import LeadhandError
+from leadhand.models.reply import Verdict
 from leadhand.tools import planning, task
 from leadhand.tools.tool import Use
 
@@ -18,19 +19,19 @@ def may_dispatch_early(context: TurnContext) -> bool:
     return not (turn.options.review_delegations or turn.role.middleware or context.permissions.is_gated(task.task.name))
 
 
-def dispatch(context: TurnContext, so_far: ev.Reply) -> bool:
-    """Takes a reply's next call, or says no, which holds for all after it: a brief may count on an earlier write."""
-    turn, (call,) = context.turn, so_far.calls
+def dispatch(context: TurnContext, so_far: ev.Reply) -> Verdict:
+    """Any call but a task or a plan ends it for the rest of the reply: a later brief may count on what that does."""
+    turn, call = context.turn, so_far.calls[-1]
     if turn.revoked or call.problem or call.name not in (task.task.name, planning.write_todos.name):
-        return False
-    use, is_task = Use(turn, context.workspace, context.kit, call.id, room=0), call.name == task.task.name
+        return "never"
+    if call.name != task.task.name:  # until a subagent has started, a reply that fails can simply be asked for again
+        return "not yet"
     try:
-        start = task.prepared(use, **task.task.parse(call.args)) if is_task else None
+        start = task.prepared(Use(turn, context.workspace, context.kit, call.id, room=0), **task.task.parse(call.args))
     except LeadhandError:  # the call itself will say so
-        return False
+        return "never"
     if (begun := turn.agent.begun) and (begun.reply.text, begun.reply.reasoning) == (so_far.text, so_far.reasoning):
         so_far = msgspec.structs.replace(so_far, text="", reasoning="", native={})
     turn.record(ev.CallWritten(agent=turn.agent.id, reply=so_far))
-    if start:
-        start()
-    return True
+    start()
+    return "taken"

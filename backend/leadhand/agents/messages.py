@@ -22,11 +22,10 @@ def messages_of(context: TurnContext) -> list[AnyMessage]:
     # A role's middleware may change messages in place.
     known, context.memo.messages = {} if context.turn.role.middleware else context.memo.messages, {}
     for entry in agent.history[agent.summary.covers if agent.summary else 0 :]:
-        if isinstance(entry, ev.Event):
+        if isinstance(entry, ev.Event) or (isinstance(entry, Mail) and entry.about):  # a notice is cut to fit
             messages += _render(entry, context)
         elif not (isinstance(entry, Step) and entry.open):
-            key = entry.id, context.window
-            messages += context.memo.messages.setdefault(key, known.get(key) or _render(entry, context))
+            messages += context.memo.messages.setdefault(entry.id, known.get(entry.id) or _render(entry, context))
     for message in messages if agent.revisions else ():
         if message.id in agent.revisions:
             message.content = agent.revisions[message.id]

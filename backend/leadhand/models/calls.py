@@ -26,7 +26,7 @@ class RawCall:
     name: str = ""
     arguments: list[str] = field(default_factory=list)
     native: Json = field(default_factory=dict)
-    is_dispatched: bool = False
+    is_whole: bool = False
 
     def split(self) -> Iterator[tuple["RawCall", Json | None]]:
         """Each JSON object in the arguments, or None if they are broken. Some servers run calls together."""

@@ -144,7 +144,7 @@ class ChatModel(BaseChatModel):
             if not error:
                 return self._accept(builder, request)
             if builder.dispatched:
-                raise BrokenOff from error
+                raise BrokenOff(str(error)) from error
             if isinstance(error, Throttled):
                 if pause is None or (refusals := refusals + 1) > self.retries * REFUSALS_PER_RETRY:
                     raise error

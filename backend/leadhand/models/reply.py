@@ -3,7 +3,7 @@
 import codecs
 import time
 from collections.abc import Callable
-from typing import Protocol
+from typing import Literal, Protocol
 
 from langchain_core.messages import AIMessage, BaseMessage
 from msgspec.structs import replace
@@ -30,7 +30,8 @@ TRUNCATED = (
 )
 
 
-Dispatch = Callable[[Reply], bool]  # is offered each whole call, in the reply so far, until it declines one
+Verdict = Literal["taken", "not yet", "never"]
+Dispatch = Callable[[Reply], Verdict]  # is offered the reply so far, with the whole calls that it has not taken
 
 
 class Listener(Protocol):
@@ -53,6 +54,7 @@ class ReplyBuilder:
     def __init__(self, listener: Listener, request: Request, dispatch: Dispatch | None) -> None:
         self.id = new_id()
         self.dispatched = 0
+        self._held: list[Call] = []
         self._request, self._dispatch = request, dispatch if request.may_call else None
         self.listener = listener
         self.finish = ""
@@ -98,7 +100,7 @@ class ReplyBuilder:
             call = self._call_at[index] = RawCall()
             self._calls.append(call)
             self._offer_whole_calls()
-        elif call.is_dispatched and arguments.strip():  # a fact by now, so this is another call, or rubbish
+        elif call.is_whole and arguments.strip():  # it may have started, so this is another call, or rubbish
             self._calls.append(call := RawCall(name=call.name))
             self._call_at[index] = call
         call.provider_id = call.provider_id or well_formed(provider_id)
@@ -109,21 +111,21 @@ class ReplyBuilder:
 
     def _offer_whole_calls(self) -> None:
         """Only those that another has followed: a server may close the arguments of the call that it cuts off."""
-        while self._dispatch and self.dispatched < len(self._calls) - 1:
-            parts = list((raw := self._calls[self.dispatched]).split())
+        while self._dispatch and (position := self.dispatched + len(self._held)) < len(self._calls) - 1:
+            parts = list((raw := self._calls[position]).split())
             if len(parts) != 1 or not (args := parts[0][1]):  # its pieces may come mixed with the next one's
                 return
-            call = check(call_id_at(self.id, self.dispatched), raw, args, self._request.schemas, cut_off=False)
-            text, reasoning, native = (
-                "".join(self._text),
-                "".join(self._reasoning),
-                self.native and storable(self.native),
+            raw.is_whole = True
+            self._held.append(check(call_id_at(self.id, position), raw, args, self._request.schemas, cut_off=False))
+            text, reasoning = "".join(self._text), "".join(self._reasoning)
+            so_far = Reply(
+                self.id, text, reasoning, self._held, model=self._request.model, native=storable(self.native)
             )
-            raw.is_dispatched = self._dispatch(
-                Reply(self.id, text, reasoning, [call], model=self._request.model, native=native)
-            )
-            self.dispatched += raw.is_dispatched
-            self._dispatch = self._dispatch if raw.is_dispatched else None
+            match self._dispatch(so_far):
+                case "taken":
+                    self.dispatched, self._held = position + 1, []
+                case "never":
+                    self._dispatch = None
 
     def build(self) -> Reply:
         request, finish = self._request, FINISHES.get(self.finish.lower(), "stop")

@@ -43,6 +43,10 @@ class Request:
     call_ids: set[str] = field(default_factory=set)  # as they are sent
     sent_bytes: int | None = None  # where the transport knows
 
+    @property
+    def dialect(self) -> object:
+        return self.model, self.quirks, self.reasoning_field
+
     def offer(self, tools: Sequence[Json]) -> None:
         for tool in map(with_object_root, tools):
             name = tool["function"]["name"]
@@ -171,7 +175,7 @@ class Continuity:
         """Put into the request what it has in common with the last, and return what is left to tell it."""
         last, told = self._request, self._history
         self._request, self._history = request, history
-        if not last or (last.model, last.quirks) != (request.model, request.quirks) or not last.messages:
+        if not last or last.dialect != request.dialect or not last.messages:
             return history
         # Only the latest pictures are sent, so a new one can change an earlier message.
         news = history[len(told) :]

@@ -62,7 +62,7 @@ class Team:
         if (turn := self._turns.get(agent)) and turn.model_call and not turn.model_call.expired():
             turn.model_call.reschedule(0)
 
-    def keep_draft(self, agent: Agent) -> None:
+    def keep_draft(self, agent: Agent, cause: str = "") -> None:
         """Make a reply of what there is of one that will not be finished."""
         self.log.release_delta(agent.id)
         draft, reply = agent.draft, agent.begun and agent.begun.reply
@@ -73,7 +73,8 @@ class Team:
             prompt = next((step.reply.usage.total_tokens for step in reversed(agent.steps())), 0)
             written = reply.text + reply.reasoning + "".join(str(call.args) for call in reply.calls)
             usage = ev.Usage(prompt, estimate_tokens(written), estimated=True)
-            self.commit(ev.Replied(agent=agent.id, reply=replace(reply, finish="interrupted", usage=usage)))
+            reply = replace(reply, finish="interrupted", usage=usage, warnings=[cause] if cause else [])
+            self.commit(ev.Replied(agent=agent.id, reply=reply))
 
     def abort(self, agent: Agent, reason: ev.StopReason, error: str, drop_queue: bool = False) -> None:
         """End a turn from outside, in one transaction, keeping all that it produced.

@@ -29,7 +29,7 @@ CallTool = Callable[[ToolCallRequest], Awaitable[ToolOutput]]
 UNKNOWN_OUTCOME = (
     "Leadhand restarted while this ran, so whether it took effect is unknown. It was not run again: check first."
 )
-BROKEN_OFF = "Your last reply was cut off after the calls above. If you meant to make more, make them now."
+BROKEN_OFF = "Your last reply was cut off after the calls above."
 logger = logging.getLogger(__name__)
 
 
@@ -39,7 +39,10 @@ class Journal(Middleware):
         if (step := turn.agent.last_step) and step.open:  # back from a pause or a restart
             return ModelResponse([as_message(step.reply)])
         if step and step.reply.calls and step.reply.finish == "interrupted":
-            turn.remind("broken_off", BROKEN_OFF)
+            is_redirected = any(not mail.about for mail in turn.agent.readable_mail())
+            turn.remind(
+                "broken_off", BROKEN_OFF + ("" if is_redirected else " If you meant to make more, make them now.")
+            )
             raise StartOver
         if turn.read_mail():
             raise StartOver
@@ -50,7 +53,7 @@ class Journal(Middleware):
             if isinstance(error, TimeoutError) and not (turn.model_call and turn.model_call.expired()):
                 raise
             turn.check()
-            turn.team.keep_draft(turn.agent)
+            turn.team.keep_draft(turn.agent, str(error))
             raise StartOver from None
         finally:
             turn.model_call = None

@@ -50,7 +50,8 @@ def _size(context: TurnContext) -> int:
     """The next request's tokens: the provider's count for the last one, plus an estimate of what came since."""
     agent = context.turn.agent
     for position in reversed(range(agent.summarised_at, len(agent.history))):
-        if isinstance(step := agent.history[position], Step) and step.reply.model:
+        step = agent.history[position]
+        if isinstance(step, Step) and step.reply.model and step.reply.finish != "interrupted":
             return step.reply.usage.input_tokens + tokens_in(agent.history[position:], context)
     start, summary = (agent.summary.covers, agent.summary.text) if agent.summary else (0, "")
     return estimate_tokens(context.system_message.text + summary) + tokens_in(agent.history[start:], context)

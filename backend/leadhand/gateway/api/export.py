@@ -22,7 +22,7 @@ def as_markdown(state: Conversation) -> str:
 
 def _parts(lead: Agent) -> Iterator[str]:
     speaker = ""
-    for entry in lead.history:
+    for entry in lead.entries():
         if isinstance(entry, Mail) and not entry.about:
             for said in entry.sent.earlier:
                 yield from (f"## {'User' if said.role == 'user' else 'Leadhand'}", _inert(said.text))

@@ -11,6 +11,7 @@ from leadhand.errors import NotFound
 from leadhand.gateway.pages.templates import macros
 from leadhand.gateway.pages.view import Patch, View
 from leadhand.gateway.services import App, ThreadId
+from leadhand.state.agent import Step
 from leadhand.state.conversation import Conversation
 from leadhand.state.timeline import timeline_of
 from leadhand.text import translatable
@@ -62,7 +63,8 @@ async def steps(read: Read, task_id: str, have: Annotated[int, Query(ge=0)] = 0)
 @router.get("/agents/{agent_id}/calls/{call_id}")
 async def call(read: Read, agent_id: str, call_id: str) -> Response:
     def render(view: View, panes: Any) -> Response:
-        for step in reversed(view.state.agents[agent_id].steps() if agent_id in view.state.agents else []):
+        entries = view.state.agents[agent_id].entries() if agent_id in view.state.agents else []
+        for step in (entry for entry in reversed(entries) if isinstance(entry, Step)):
             for made in (each for each in step.reply.calls if each.id == call_id):
                 return filled(f"body-{call_id}", panes.call(made, step.results.get(call_id)))
         raise NotFound(GONE)

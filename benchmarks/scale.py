@@ -71,7 +71,8 @@ def turns(bench: Bench, count: int) -> None:
 
 
 def tasks(bench: Bench, count: int) -> None:
-    bench.fan_out(count, [{"calls": [bench.write("<tag>.txt", 40)]}, {"tokens": 50, "text": "got-<tag>-back"}])
+    """Each cites its file, so that the check of citations counts too."""
+    bench.fan_out(count, [{"calls": [bench.write("<tag>.txt", 40)]}, {"text": "I wrote `<tag>.txt`. got-<tag>-back"}])
     bench.converse(count)
 
 

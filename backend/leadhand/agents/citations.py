@@ -5,6 +5,7 @@ import contextlib
 import math
 import posixpath
 import re
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -29,21 +30,34 @@ UNSEEN = translatable("no tool opened or returned this address")
 HEARSAY = {tool.name for toolset in (*DELEGATING, "planning") for tool in TOOLSETS[toolset]} - {"ask_user"}
 
 
-async def unsupported(answer: str, agent: Agent, state: Conversation, workspace: Workspace) -> list[ev.Flag]:
-    if not claims.MAY_CITE.search(answer):
-        return []
-    record = _Record()
-    for each in state.agents.values():
-        record.add(each)
-    changed = {path for each in agent.subtree() for path in each.changes}
-    commands = [writing for each in agent.subtree() for writing in writings(each) if writing.call.name == "bash"]
-    return await asyncio.to_thread(_Check(workspace, record, changed, commands, agent.parent is not None).flags, answer)
+class Citations:
+    def __init__(self) -> None:
+        # Kept until the agent moves on, or a thousand answers would each go through a thousand histories.
+        self._records: weakref.WeakKeyDictionary[Agent, _Record] = weakref.WeakKeyDictionary()
+
+    async def unsupported(self, agent: Agent, state: Conversation, workspace: Workspace, answer: str) -> list[ev.Flag]:
+        if not claims.MAY_CITE.search(answer):
+            return []
+        records = [self._record_of(each) for each in (agent, *state.agents.values())]  # its own most often settles it
+        changed = {path for each in agent.subtree() for path in each.changes}
+        commands = [writing for each in agent.subtree() for writing in writings(each) if writing.call.name == "bash"]
+        return await asyncio.to_thread(
+            _Check(workspace, records, changed, commands, agent.parent is not None).flags, answer
+        )
+
+    def _record_of(self, agent: Agent) -> "_Record":
+        moment, record = (agent.updated_at, len(agent.history), len(agent.open_calls)), self._records.get(agent)
+        if not record or record.moment != moment:
+            record = self._records[agent] = _Record(moment)
+            record.add(agent)
+        return record
 
 
 @dataclass
 class _Record:
-    """The conversation's texts, taken on its loop to be searched off it."""
+    """One agent's texts, taken on its loop to be searched off it."""
 
+    moment: object
     outside: list[str] = field(default_factory=list)  # from the user, the web and MCP servers
     refusals: list[str] = field(default_factory=list)  # these only repeat what was asked for
     echoes: list[tuple[float, str]] = field(default_factory=list)  # from files and commands, and when
@@ -69,17 +83,16 @@ class _Record:
             self.outside.append(result.text)
 
     @cached_property
-    def _pages(self) -> set[str]:
-        """An address from a file or a command counts only if it came out before any model had put it in."""
-        written = {page: at for at, text in sorted(self.authored, reverse=True) for page in _pages_in(text)}
-        found = {page for at, text in self.echoes for page in _pages_in(text) if at < written.get(page, math.inf)}
-        return found.union(*map(_pages_in, self.outside))
+    def pages(self) -> set[str]:
+        return set().union(*map(_pages_in, self.outside))
 
-    def has_seen(self, url: str) -> bool:
-        """Chinese text runs on from an address with no space, and may also be part of one."""
-        page = _page(url)
-        ends = [len(page), *(found.start() for found in re.finditer(r"[^\x00-\x7f]", page[:500]))]
-        return any(page[:end].rstrip("/") in self._pages for end in ends)
+    @cached_property
+    def first_echoed(self) -> dict[str, float]:
+        return _first_times(self.echoes)
+
+    @cached_property
+    def first_authored(self) -> dict[str, float]:
+        return _first_times(self.authored)
 
     def mentions(self, name: str) -> bool:
         return any(name in text for text in (*self.outside, *self.refusals, *(text for _, text in self.echoes)))
@@ -88,7 +101,7 @@ class _Record:
 @dataclass
 class _Check:
     workspace: Workspace
-    record: _Record
+    records: list[_Record]
     changed: set[str]
     commands: list[Writing]
     is_task: bool
@@ -111,11 +124,24 @@ class _Check:
 
     def _flags_on_links(self, text: str, place: str) -> Iterator[ev.Flag]:
         for url in list(dict.fromkeys(urls_in(text)))[:MAX_CHECKED]:
-            if not self.record.has_seen(url) and not re.match(r"\w+://localhost\b", url):  # where to find an app
+            if not self._has_seen(url) and not re.match(r"\w+://localhost\b", url):  # where to find an app
                 yield ev.Flag(url, UNSEEN, place)
         for path in list(claims.linked_files(text, self.workspace.root.name))[:MAX_CHECKED] if place else ():
             if not any(self._find(each, True) for each in (posixpath.join(posixpath.dirname(place), path), path)):
                 yield ev.Flag(path, MISSING, place)
+
+    def _has_seen(self, url: str) -> bool:
+        """Chinese text runs on from an address with no space, and may also be part of one."""
+        page = _page(url)
+        ends = [len(page), *(found.start() for found in re.finditer(r"[^\x00-\x7f]", page[:500]))]
+        return any(self._came_from_outside(page[:end].rstrip("/")) for end in ends)
+
+    def _came_from_outside(self, page: str) -> bool:
+        """An address from a file or a command counts only if it came out before any model had put it in."""
+        if any(page in record.pages for record in self.records):
+            return True
+        echoed = min(record.first_echoed.get(page, math.inf) for record in self.records)
+        return echoed < min(record.first_authored.get(page, math.inf) for record in self.records)
 
     def _find(self, path: str, exactly: bool) -> list[str]:
         """In prose a file often goes by the end of its path, by a part of a name with spaces, or within a command."""
@@ -140,7 +166,7 @@ class _Check:
         """For claims in any language. A lead also chats about files that are not here, so its bare names pass."""
         name = re.sub(r".*/|.*[^\x00-\x7f](?=[\w-]+\.)", "", path, flags=re.ASCII)
         is_delivered = re.search(rf"\.(?:{claims.DELIVERED})\Z", path, re.IGNORECASE)
-        return bool(self.is_task and is_delivered and not self.record.mentions(name))
+        return bool(self.is_task and is_delivered and not any(record.mentions(name) for record in self.records))
 
     def _report(self, name: str) -> str:
         with contextlib.suppress(InvalidInput, NotFound, OSError):
@@ -155,6 +181,10 @@ def _ends_in(text: str, word: str) -> bool:
 
 def _runs_into(word: str, name: str) -> bool:
     return not word.isascii() and _ends_in(word, name.rpartition("/")[2])
+
+
+def _first_times(texts: list[tuple[float, str]]) -> dict[str, float]:
+    return {page: at for at, text in sorted(texts, reverse=True) for page in _pages_in(text)}
 
 
 def _pages_in(text: str) -> set[str]:

@@ -4,11 +4,12 @@ import contextlib
 import datetime
 import weakref
 from collections.abc import Mapping
+from functools import partial
 
 from langchain_core.messages import SystemMessage
 
 from leadhand import events as ev
-from leadhand.agents.citations import unsupported
+from leadhand.agents.citations import Citations
 from leadhand.agents.conclusion import conclude
 from leadhand.agents.context import Memo, StartOver, TurnContext
 from leadhand.agents.graph import Graph, make_lead_agent
@@ -35,6 +36,7 @@ class AgentRunner:
     def __init__(self, roles: Mapping[str, Role], models: Models, workspaces: Workspaces, kit: Toolkit) -> None:
         self._roles, self._models, self._workspaces = roles, models, workspaces
         self._kit, self._mcp_tools = kit, McpTools(kit.mcp)
+        self._citations = Citations()
         self._leads: weakref.WeakKeyDictionary[Agent, Memo] = weakref.WeakKeyDictionary()
         self._graphs = {name: make_lead_agent(name, role, kit.custom) for name, role in roles.items()}
 
@@ -47,7 +49,7 @@ class AgentRunner:
             turn.read_mail()
             if reply := _final_reply(turn.agent):
                 await conclude(
-                    turn, reply, lambda answer: unsupported(answer, turn.agent, turn.state, context.workspace)
+                    turn, reply, partial(self._citations.unsupported, turn.agent, turn.state, context.workspace)
                 )
             else:
                 with contextlib.suppress(StartOver):

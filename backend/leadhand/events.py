@@ -39,6 +39,11 @@ def derived_id(*parts: object) -> str:
     return str(uuid.uuid5(_NAMESPACE, "/".join(map(str, parts))))
 
 
+def mail_id_of(sender: str, call_id: str) -> str:
+    """That of the one mail which a tool call may send."""
+    return derived_id("mail", sender, call_id)
+
+
 class RunOptions(Struct, frozen=True):
     subagent_enabled: bool = True
     max_concurrent_subagents: Annotated[int, Meta(ge=1, le=1_000)] = 8

@@ -22,7 +22,7 @@ from leadhand.agents.middleware.summaries import Summaries
 from leadhand.agents.roles import custom_middleware
 from leadhand.errors import SetupError
 from leadhand.settings import Role
-from leadhand.tools import TOOLSETS
+from leadhand.tools import toolsets_with
 from leadhand.tools.skills import load_skill
 
 Graph = CompiledStateGraph[Any, TurnContext, Any, Any]
@@ -52,7 +52,7 @@ def make_lead_agent(name: str, role: Role, custom_tools: Sequence[BaseTool] = ()
     middleware = [Chain(*([Edits()] if custom else []), Journal(), Limits(), Summaries(), profile), *custom]
     if len({each.name for each in middleware}) < len(middleware):
         raise SetupError(f"roles.{name}.middleware: two middleware have the same name.")
-    toolsets = {**TOOLSETS, "custom": custom_tools}
+    toolsets = toolsets_with(custom_tools)
     tools = [tool for toolset in role.tools for tool in toolsets.get(toolset, [])]  # MCP tools are added at each call
     state: Any = AgentState if custom or custom_tools else _GrowingState
     return create_agent(

@@ -25,7 +25,7 @@ from leadhand.settings import Role
 from leadhand.state.agent import Agent
 from leadhand.subagents.commands import LEAD_ROLES
 from leadhand.subagents.turn import Turn
-from leadhand.tools import DELEGATING, TOOLSETS
+from leadhand.tools import DELEGATING, toolsets_with
 from leadhand.tools.mcp import McpTools
 from leadhand.tools.skills import load_skill, skills_of
 from leadhand.tools.toolkit import Toolkit
@@ -72,7 +72,7 @@ class AgentRunner:
             uploads=turn.state.uploads[: turn.agent.uploads_before],
             today=f"{datetime.date.today():%A, %Y-%m-%d}",
         )
-        toolsets = {**TOOLSETS, "custom": self._kit.custom}
+        toolsets = toolsets_with(self._kit.custom)
         hidden = {tool.name for name, tools in toolsets.items() if name not in permissions.toolsets for tool in tools}
         hidden |= set() if skills else {load_skill.name}
         workspace = self._workspaces.of(turn.state.id)

@@ -160,5 +160,5 @@ class _Tracker:
 
 
 def _call_behind(mail: ev.MailSent, sender: Agent) -> str:
-    sent_it = (call_id for call_id in sender.open_calls if ev.derived_id("mail", sender.id, call_id) == mail.id)
+    sent_it = (call_id for call_id in sender.open_calls if ev.mail_id_of(sender.id, call_id) == mail.id)
     return mail.awaited_by or next(sent_it, "")

@@ -1,5 +1,9 @@
 """What agents can do. A role names toolsets, so that no model sees every way of delegating at once."""
 
+from collections.abc import Mapping, Sequence
+
+from langchain_core.tools import BaseTool
+
 from leadhand.tools import background, files, finding, orchestration, planning, shell, task, web
 from leadhand.tools.tool import Tool
 
@@ -26,3 +30,7 @@ TOOLSETS: dict[str, list[Tool]] = {
     ],
 }
 DELEGATING = ("task", "async", "orchestration")
+
+
+def toolsets_with(custom: Sequence[BaseTool]) -> Mapping[str, Sequence[BaseTool]]:
+    return {**TOOLSETS, "custom": custom}

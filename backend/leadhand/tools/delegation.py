@@ -51,7 +51,7 @@ def post(
     use.turn.check()
     mail = ev.MailSent(
         agent=child.id,
-        id=ev.derived_id("mail", use.agent.id, use.call_id),
+        id=ev.mail_id_of(use.agent.id, use.call_id),
         text=text,
         sender="agent",
         steer=interrupt,

@@ -1,4 +1,4 @@
-"""What all remote agents share. The SDK is loaded when the first one runs."""
+"""What all remote agents share."""
 
 import asyncio
 import contextlib
@@ -6,17 +6,15 @@ import functools
 import ssl
 import weakref
 from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING
 
 from leadhand import events as ev
+from leadhand.agents.remote.server import RemoteThread
+from leadhand.agents.remote.turns import LOOP, VIA, RemoteTurn
 from leadhand.errors import Conflict
 from leadhand.settings import Settings
 from leadhand.state.errands import Errand
 from leadhand.subagents.team import Team
 from leadhand.subagents.turn import Turn
-
-if TYPE_CHECKING:
-    from leadhand.agents.remote.server import RemoteThread
 
 
 class RemoteRunner:
@@ -26,8 +24,6 @@ class RemoteRunner:
         self._locks: weakref.WeakValueDictionary[tuple[str, str], asyncio.Lock] = weakref.WeakValueDictionary()
 
     async def run_turn(self, turn: Turn) -> None:
-        from leadhand.agents.remote.turns import LOOP, VIA, RemoteTurn
-
         via = turn.tree.request.metadata.get(VIA)
         via = via if isinstance(via, list) else []
         if self._id in via and not turn.agent.parent:
@@ -41,10 +37,8 @@ class RemoteRunner:
                 await remote.stop()
 
     @contextlib.asynccontextmanager
-    async def _thread_of(self, team: Team, agent_id: str, role_name: str) -> AsyncIterator["RemoteThread"]:
+    async def _thread_of(self, team: Team, agent_id: str, role_name: str) -> AsyncIterator[RemoteThread]:
         """One user at a time, so that a stop neither overtakes the start before it nor hits the one after it."""
-        from leadhand.agents.remote.server import RemoteThread
-
         if not (role := team.roles.get(role_name)) or not role.url:
             raise Conflict("Its role no longer has a url.")
         async with self._locks.setdefault((agent_id, role.url), asyncio.Lock()):

@@ -114,18 +114,19 @@ class RemoteThread:
                         if is_active(cast(Json, run)):
                             await self._client.runs.cancel(self._id, run["run_id"], wait=True)
 
-    async def results_owed(self) -> list[Json]:
+    async def results_owed(self, thread: Json) -> list[Json]:
         """What a stopped LangGraph needs before a new message. Providers refuse a call that has no result."""
-        async with self._asking():
-            values: Any = (await self._client.threads.get_state(self._id))["values"]
-            stored: Any = (await self._client.threads.get(self._id))["values"]
         owed: dict[str, Json] = {}
-        for message in (stored or {}).get("messages", ()):
+        for message in (thread["values"] or {}).get("messages", ()):
             if message.get("type") == "tool":
                 owed.pop(message["tool_call_id"], None)
             else:
                 answer = {"type": "tool", "content": UNANSWERED, "status": "error"}
                 owed = {call["id"]: answer | {"tool_call_id": call["id"]} for call in message.get("tool_calls") or ()}
+        if not owed:
+            return []
+        async with self._asking():
+            values: Any = (await self._client.threads.get_state(self._id))["values"]
         # The results of parallel calls that did finish show in the state alone, and are dropped unless sent again.
         finished = {
             message.get("tool_call_id"): message for message in (values or {}).get("messages", ())[-len(owed) :]

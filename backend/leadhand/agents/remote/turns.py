@@ -31,7 +31,7 @@ class RemoteTurn:
         self._turn, self._agent, self._remote, self._retries, self._via = turn, turn.agent, remote, retries, via
         self._mirror = Mirror(turn)
         self._failures = 0
-        self._interrupts = False  # whether the mail that is about to go out is to end a model call
+        self._is_interrupting = False  # whether the mail that is about to go out is to end a model call
 
     async def run(self) -> None:
         if not self._agent.answers:  # the answer goes first
@@ -103,13 +103,13 @@ class RemoteTurn:
         if runs and not is_leadhand(thread):
             if any(map(is_active, runs)):  # what it has heard is known only once it has stopped
                 return await self._remote.stop()
-            messages = await self._remote.results_owed() + messages
+            messages = await self._remote.results_owed(thread) + messages
         # A Leadhand reads it at its next step, and so loses nothing that it has begun meanwhile.
-        strategy = "steer" if is_leadhand(thread) and not self._interrupts else "interrupt"
+        strategy = "steer" if is_leadhand(thread) and not self._is_interrupting else "interrupt"
         last = messages[-1]["id"]
         key = ev.derived_id(last, runs and runs[0]["run_id"])
         await self._remote.start_run(key, {INPUT: last, VIA: self._via}, strategy, input={"messages": messages})
-        self._interrupts = False
+        self._is_interrupting = False
         return None
 
     async def _resume(self, question_id: str, interrupt: ev.Json, runs: list[ev.Json]) -> None:
@@ -137,7 +137,7 @@ class RemoteTurn:
                             return
                         turn.model_call = None if agent.open_calls else interruption
         except TimeoutError:
-            self._interrupts = turn.read_mail()
+            self._is_interrupting = turn.read_mail()
         finally:
             turn.model_call = None
             if time.monotonic() - began > STEADY_SECONDS:

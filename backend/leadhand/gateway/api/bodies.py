@@ -15,7 +15,6 @@ StreamMode = Literal["values", "updates", "messages-tuple", "custom"]
 Limit = Annotated[int, Field(ge=1, le=1000)]
 Offset = Annotated[int, Field(ge=0, le=10**9)]
 Path = Annotated[str, Field(pattern=r"^(values|metadata|interrupts)(\.[\w-]+|\[-?[0-9]{1,9}\])*$")]
-SortOrder = Literal["asc", "desc"]
 ThreadField = Literal["thread_id", "created_at", "updated_at", "metadata", "status", "working", "values", "interrupts"]
 AssistantField = Literal[
     "assistant_id",
@@ -77,17 +76,20 @@ class Body(BaseModel):
         return {name: value for name, value in body.items() if value is not None}
 
 
+class Paged(Body):
+    limit: Limit = 10
+    offset: Offset = 0
+    sort_order: Literal["asc", "desc"] = "desc"
+
+
 class AssistantFilter(Body):
     metadata: Json = {}
     graph_id: str = ""
     name: str = Field(default="", description="A part of the name")
 
 
-class AssistantSearch(AssistantFilter):
-    limit: Limit = 10
-    offset: Offset = 0
+class AssistantSearch(AssistantFilter, Paged):
     sort_by: Literal["assistant_id", "graph_id", "name", "created_at", "updated_at"] = "created_at"
-    sort_order: SortOrder = "desc"
     select: list[AssistantField] = []
 
 
@@ -106,11 +108,8 @@ class ThreadFilter(Body):
     ids: list[UUID] = Field(default=[], max_length=1000)
 
 
-class ThreadSearch(ThreadFilter):
-    limit: Limit = 10
-    offset: Offset = 0
+class ThreadSearch(ThreadFilter, Paged):
     sort_by: Literal["thread_id", "status", "created_at", "updated_at", "state_updated_at"] = "updated_at"
-    sort_order: SortOrder = "desc"
     select: list[ThreadField] = []
     extract: dict[str, Path] = Field(
         default={}, max_length=10, description="By name, paths such as values.messages[-1]"
